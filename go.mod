@@ -1,0 +1,3 @@
+module sermo
+
+go 1.26.0
