@@ -1,0 +1,264 @@
+// Package cli is what the commands of sermo and sermo-agent share: flags, help,
+// output and exit codes.
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"sermo/cmd/internal/api"
+	"sermo/config"
+	"sermo/events"
+)
+
+// Command is one verb.
+type Command struct {
+	Name    string // one word, or two as in "config check"
+	Args    string // as help shows them; [optional], and ... for any number
+	Summary string
+	// Setup declares the verb's flags on c.Flags and returns what runs it.
+	Setup func(c *Call) func(args []string) error
+}
+
+// Group is the commands under one heading of the help.
+type Group struct {
+	Title    string
+	Commands []Command
+}
+
+// Call is one run of a command.
+type Call struct {
+	context.Context
+	Flags  *pflag.FlagSet
+	Config string
+	JSON   bool
+	Out    *bufio.Writer
+}
+
+// Exit is an error that has been reported already, and only sets the exit code.
+type Exit int
+
+func (e Exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
+
+// UsageError is a mistake in how a command was called.
+type UsageError struct{ error }
+
+// Usagef returns a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command that args name and returns its exit code.
+func Main(groups []Group, args []string) int {
+	c := &Call{Context: context.Background(), Flags: pflag.NewFlagSet("sermo", pflag.ContinueOnError), Out: bufio.NewWriterSize(os.Stdout, 32<<10)}
+	err := c.run(groups, args)
+	if flushErr := c.Out.Flush(); err == nil {
+		err = flushErr
+	}
+	if exit, ok := errors.AsType[Exit](err); ok || err == nil {
+		return int(exit)
+	}
+	fmt.Fprintln(os.Stderr, "sermo:", events.Printable(err.Error()))
+	return exitCode(err)
+}
+
+func exitCode(err error) int {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		switch refusal.Status {
+		case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge:
+			return api.ExitUsage
+		case http.StatusForbidden:
+			return api.ExitForbidden
+		case http.StatusConflict, http.StatusTooManyRequests, http.StatusInsufficientStorage:
+			return api.ExitBlocked
+		case http.StatusUnprocessableEntity:
+			return api.ExitConfig
+		case http.StatusServiceUnavailable:
+			return api.ExitNoDaemon
+		}
+	}
+	_, usage := errors.AsType[UsageError](err)
+	_, misconfigured := errors.AsType[*config.Error](err)
+	switch {
+	case usage, errors.Is(err, config.ErrNoService):
+		return api.ExitUsage
+	case misconfigured:
+		return api.ExitConfig
+	case errors.Is(err, api.ErrNoDaemon):
+		return api.ExitNoDaemon
+	}
+	return api.ExitFailed
+}
+
+func (c *Call) run(groups []Group, args []string) error {
+	c.Flags.SetOutput(io.Discard)
+	c.Flags.SortFlags = false
+	command, args, err := find(groups, args)
+	if err != nil || command == nil {
+		if err == nil {
+			c.overview(groups)
+		}
+		return err
+	}
+	run := command.Setup(c)
+	c.Flags.StringVar(&c.Config, "config", "", "the configuration `FILE` (or set SERMO_CONFIG)")
+	c.Flags.BoolVar(&c.JSON, "json", false, "print JSON")
+	help := c.Flags.BoolP("help", "h", false, "print this help")
+	usage := strings.TrimSpace("usage: sermo " + command.Name + " " + command.Args)
+	if err := c.Flags.Parse(args); err != nil {
+		return Usagef("%w\nsee sermo %s --help", err, command.Name)
+	}
+	if *help {
+		fmt.Fprintf(c.Out, "%s\n\n%s\n\n%s", usage, command.Summary, c.Flags.FlagUsages())
+		return nil
+	}
+	if least, most := arity(command.Args); c.Flags.NArg() < least || c.Flags.NArg() > most {
+		return Usagef("wrong number of arguments\n%s", usage)
+	}
+	return run(c.Flags.Args())
+}
+
+// find picks the command's name out of args, in which the shared flags may come
+// first. It returns no command if the overview is asked for.
+func find(groups []Group, args []string) (command *Command, rest []string, err error) {
+	var words []string
+	for len(args) > 0 && command == nil {
+		switch arg := args[0]; {
+		case arg == "--config" && len(args) > 1:
+			rest, args = append(rest, arg, args[1]), args[1:]
+		case arg == "help" && words == nil:
+			rest = append(rest, "--help")
+		case arg == "--version":
+			words = []string{"version"}
+		case strings.HasPrefix(arg, "-"):
+			rest = append(rest, arg)
+		default:
+			words = append(words, arg)
+		}
+		args, command = args[1:], lookup(groups, strings.Join(words, " "))
+	}
+	if command != nil {
+		if len(args) > 0 { // "hook install" is not "hook"
+			if longer := lookup(groups, command.Name+" "+args[0]); longer != nil {
+				command, args = longer, args[1:]
+			}
+		}
+		return command, append(rest, args...), nil
+	}
+	if words == nil || slices.Contains(rest, "--help") {
+		return nil, nil, nil
+	}
+	var all, related []string
+	for _, group := range groups {
+		for _, command := range group.Commands {
+			if all = append(all, command.Name); strings.HasPrefix(command.Name, words[0]+" ") {
+				related = append(related, command.Name)
+			}
+		}
+	}
+	if related != nil {
+		return nil, nil, UsageError{config.OneOf("command", strings.Join(words[:min(2, len(words))], " "), related)}
+	}
+	return nil, nil, Usagef("%w\nsee sermo --help", config.OneOf("command", words[0], all))
+}
+
+func lookup(groups []Group, name string) *Command {
+	for _, group := range groups {
+		if i := slices.IndexFunc(group.Commands, func(c Command) bool { return c.Name == name }); i >= 0 {
+			return &group.Commands[i]
+		}
+	}
+	return nil
+}
+
+func arity(args string) (least, most int) {
+	required, optional, _ := strings.Cut(args, "[")
+	least = len(strings.Fields(required))
+	if strings.Contains(args, "...") {
+		return least, 1 << 30
+	}
+	return least, least + len(strings.Fields(optional))
+}
+
+func (c *Call) overview(groups []Group) {
+	fmt.Fprintln(c.Out, "Sermo is the one gate through which people, automation and agents change this host.")
+	for _, group := range groups {
+		fmt.Fprintf(c.Out, "\n%s\n", group.Title)
+		for _, command := range group.Commands {
+			summary, _, _ := strings.Cut(command.Summary, "\n")
+			fmt.Fprintf(c.Out, "  %-31s %s\n", command.Name+" "+command.Args, summary)
+		}
+	}
+	fmt.Fprintln(c.Out, "\nEvery command takes --config FILE, --json and --help.")
+}
+
+// Client returns a client of the daemon that the configuration names.
+func (c *Call) Client() (*api.Client, error) {
+	site, err := config.Locate(c.Config)
+	return &api.Client{Site: site}, err
+}
+
+// Open calls the daemon and returns its answer to be read as it comes.
+func (c *Call) Open(method, path string, body any) (io.ReadCloser, error) {
+	client, err := c.Client()
+	if err != nil {
+		return nil, err
+	}
+	return client.Open(c, method, path, body)
+}
+
+// Ask calls the daemon and decodes its answer. With --json it prints the answer
+// as it came, and the caller's Printf does nothing.
+func Ask[Reply any](c *Call, method, path string, body any) (*Reply, error) {
+	answer, err := c.Open(method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	text, err := io.ReadAll(answer)
+	if err != nil {
+		return nil, err
+	}
+	if c.JSON {
+		_, _ = c.Out.Write(text)
+	}
+	reply := new(Reply)
+	return reply, json.Unmarshal(text, reply)
+}
+
+// Printf prints text for a person, unless JSON was asked for. Whatever the
+// arguments hold, a terminal will only display it.
+func (c *Call) Printf(format string, args ...any) {
+	if !c.JSON {
+		_, _ = c.Out.WriteString(events.Printable(fmt.Sprintf(format, args...)))
+	}
+}
+
+// PrintJSON prints v if JSON was asked for.
+func (c *Call) PrintJSON(v any) {
+	if c.JSON {
+		_ = json.NewEncoder(c.Out).Encode(v) // Main reports a failure to write
+	}
+}
+
+// Duration declares a flag that takes a positive duration, in days too.
+func (c *Call) Duration(target *config.Duration, name, usage string) {
+	c.Flags.Func(name, usage, func(text string) error { return target.UnmarshalText([]byte(text)) })
+}
+
+// Indent puts prefix before each line of text, and ends it with a newline. Lines
+// of outside text then cannot pass for sermo's own.
+func Indent(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + strings.ReplaceAll(text, "\n", "\n"+prefix) + "\n"
+}

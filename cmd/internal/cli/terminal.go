@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"sermo/events"
+)
+
+// IsTerminal reports whether f is a terminal that can move its cursor.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+// StatusLine is a line on the terminal that is rewritten in place. If standard
+// error is not a terminal it shows nothing.
+type StatusLine struct{ shown bool }
+
+// Show replaces the line.
+func (s *StatusLine) Show(text string) {
+	if !IsTerminal(os.Stderr) {
+		return
+	}
+	runes := []rune(strings.ReplaceAll(events.Printable(text), "\n", " "))
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 {
+		runes = runes[:min(len(runes), width-1)]
+	}
+	fmt.Fprint(os.Stderr, "\r\x1b[K", string(runes))
+	s.shown = true
+}
+
+// Clear removes the line.
+func (s *StatusLine) Clear() {
+	if s.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		s.shown = false
+	}
+}
+
+// Table prints rows in columns.
+func (c *Call) Table(rows [][]string) {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			line.WriteString(strings.ReplaceAll(cell, "\n", " "))
+			line.WriteString(strings.Repeat(" ", widths[i]+2-utf8.RuneCountInString(cell)))
+		}
+		c.Printf("%s\n", strings.TrimRight(line.String(), " "))
+	}
+}

@@ -1,0 +1,206 @@
+// Package daemon assembles sermod: journal, stream, executor and monitor, and the
+// socket through which callers reach them.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"sermo/config"
+	"sermo/events"
+	"sermo/events/stream"
+	"sermo/executor"
+	"sermo/executor/monitor"
+	"sermo/signer/journal"
+)
+
+// Options are sermod's flags.
+type Options struct {
+	Config   string
+	OnDemand bool
+}
+
+type daemon struct {
+	Options
+	journal  *journal.Journal
+	executor *executor.Executor
+	monitor  *monitor.Monitor // nil on demand
+	delivery delivery
+	logFile  *os.File // on demand
+
+	// The daemon ends in two steps: it stops taking work, and once the requests
+	// under way have their outcomes, it stops what carries their events.
+	serving, running context.Context
+	quit             context.CancelFunc      // ends serving
+	fail             context.CancelCauseFunc // ends both
+	parts            sync.WaitGroup
+
+	reloading sync.Mutex
+	snapshots snapshots
+}
+
+// Run is the daemon's whole life.
+func Run(o Options) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	syscall.Umask(0o022)
+	cfg, err := config.Read(o.Config)
+	if err != nil {
+		return err
+	}
+	d := &daemon{Options: o}
+	d.running, d.fail = context.WithCancelCause(context.Background())
+	d.serving, d.quit = context.WithCancel(d.running)
+	release, err := d.claim(cfg)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if d.journal, err = journal.Open(journal.Options{Paths: cfg.Paths, Key: cfg.Audit.Key}); err != nil {
+		return err
+	}
+	defer d.journal.Close()
+
+	// A failed journal or stream leaves work waiting for events that will never
+	// come. The process just ends then, and the next daemon recovers.
+	done := make(chan error, 1)
+	go func() { done <- d.run(cfg) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case err := <-d.journal.Failed():
+			return err
+		case <-d.running.Done():
+			if err := context.Cause(d.running); !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return <-done
+		case sig := <-signals:
+			if sig == syscall.SIGHUP {
+				go d.reloadOnSignal()
+			} else if d.serving.Err() != nil {
+				return errors.New("told twice to stop; the next daemon will close open requests as interrupted")
+			} else {
+				d.quit()
+			}
+		}
+	}
+}
+
+func (d *daemon) run(cfg *config.Config) error {
+	d.reloading.Lock() // no reload until there is something to reload
+	err := d.start(cfg)
+	var server *server
+	if err == nil {
+		server, err = d.listen(cfg)
+	}
+	if err != nil {
+		return err
+	}
+	d.reloading.Unlock()
+	d.announce(cfg)
+
+	<-d.serving.Done()
+	server.stop()
+	if err := d.executor.Close(d.running); err != nil {
+		return err
+	}
+	server.wait()
+	d.saveSnapshot()
+	d.fail(nil)
+	d.parts.Wait()
+	return nil
+}
+
+// start brings the state up to date with the log, and the log with the host.
+func (d *daemon) start(cfg *config.Config) error {
+	state, err := d.replay(cfg.Paths)
+	if err != nil {
+		return err
+	}
+	delivery, err := stream.Open(d.streamOptions(cfg), state.Seq)
+	if errors.Is(err, stream.ErrAhead) {
+		return journal.Damaged(err)
+	} else if err != nil {
+		return err
+	}
+	if d.executor, err = executor.New(cfg, d.journal, state); err != nil {
+		return err
+	}
+	d.executor.Listen(d.countForSnapshot)
+	d.part(func(ctx context.Context) error { return delivery.Run(ctx, d.executor.Deliver) })
+
+	// With the disk full past the reserve, status must still answer.
+	if err := errors.Join(d.executor.Configure(cfg, nil), d.executor.Recover()); errors.Is(err, journal.ErrFull) {
+		slog.Error("cannot record the start", "cause", err)
+	} else if err != nil {
+		return err
+	}
+	d.part(d.watchDisk)
+	d.part(d.keepSnapshots)
+	d.part(d.tendLogs)
+	if !d.OnDemand {
+		d.monitor = monitor.New(d.executor)
+		d.monitor.Watch(d.serving, cfg)
+	}
+	return d.deliver(cfg)
+}
+
+// part runs something that lasts as long as the daemon, and takes it down if it fails.
+func (d *daemon) part(run func(context.Context) error) {
+	d.parts.Go(func() {
+		if err := run(d.running); err != nil && d.running.Err() == nil {
+			d.fail(err)
+		}
+	})
+}
+
+func (d *daemon) tendLogs(ctx context.Context) error {
+	return d.executor.Logs().Tend(ctx, func(service string) config.Log {
+		cfg := d.executor.Config()
+		if spec := cfg.Services[service]; spec != nil {
+			return spec.Log
+		}
+		return cfg.Defaults.Log
+	})
+}
+
+// reload puts the configuration files in force, or leaves everything as it was.
+func (d *daemon) reload(by *events.Actor) (cfg *config.Config, changed bool, err error) {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	old := d.executor.Config()
+	if cfg, err = config.Read(d.Config); err == nil {
+		err = cfg.Err()
+	}
+	if err == nil {
+		err = d.checkDelivery(cfg)
+	}
+	if err == nil {
+		err = d.executor.Configure(cfg, by)
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("%w\nthe old configuration stays in force", err)
+	}
+	if d.monitor != nil {
+		d.monitor.Watch(d.serving, cfg)
+	}
+	return cfg, cfg.Digest != old.Digest, errors.Join(d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
+}
+
+const reloadAlert = "config_reload"
+
+// reloadOnSignal has no caller to tell of a failure, so it raises an alert.
+func (d *daemon) reloadOnSignal() {
+	if _, _, err := d.reload(nil); err != nil {
+		slog.Error("cannot reload", "cause", err)
+		_ = d.executor.SetAlert("", reloadAlert, true, err.Error())
+	}
+}

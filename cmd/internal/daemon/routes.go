@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"net/http"
+	"os"
+
+	"sermo/cmd/internal/api"
+	"sermo/events"
+	"sermo/projector"
+)
+
+// routes is the whole API, and who may call what.
+func (d *daemon) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	d.handle(mux, "GET /v1/status", agent, d.hostStatus)
+	d.handle(mux, "GET /v1/status/{service}", agent, d.serviceStatus)
+	d.handle(mux, "GET /v1/events", agent, d.events)
+	d.handle(mux, "GET /v1/audit/checkpoint", agent, d.checkpoint)
+	d.handle(mux, "GET /v1/audit/proof/{request}", operator, d.proof)
+	d.handle(mux, "GET /v1/logs/{service}", operator, d.logs)
+	d.handle(mux, "POST /v1/requests", operator, d.request)
+	d.handle(mux, "POST /v1/lock", operator, d.lock)
+	d.handle(mux, "POST /v1/release", operator, d.release)
+	d.handle(mux, "POST /v1/freeze", operator, d.freeze(true))
+	d.handle(mux, "POST /v1/unfreeze", operator, d.freeze(false))
+	d.handle(mux, "POST /v1/config/reload", operator, d.reloadConfig)
+	d.handle(mux, "POST /v1/audit/rotate", operator, d.rotate)
+	d.handle(mux, "POST /v1/handover", operator, d.handover)
+	return mux
+}
+
+func (d *daemon) hostStatus(c *call) (err error) {
+	status := api.Status{Sinks: d.sinks(), Daemon: api.Daemon{
+		PID: os.Getpid(), Version: events.Version(), OnDemand: d.OnDemand,
+		Origin: d.journal.Origin(), ConfigDigest: d.executor.Config().Digest,
+	}}
+	if status.Services, err = d.executor.Status(); err != nil {
+		return err
+	}
+	d.executor.View(func(s *projector.State) { status.Frozen, status.Alerts, status.Daemon.Seq = s.Frozen, s.Alerts, s.Seq })
+	return c.reply(status)
+}
+
+func (d *daemon) serviceStatus(c *call) error {
+	status, err := d.executor.Status(c.PathValue("service"))
+	if err != nil {
+		return err
+	}
+	return c.reply(status[0])
+}
+
+func (d *daemon) reloadConfig(c *call) error {
+	cfg, changed, err := d.reload(&c.Actor)
+	if err != nil {
+		return err
+	}
+	return c.reply(api.Configured{Digest: cfg.Digest, Services: len(cfg.Services), Changed: changed})
+}
+
+func (d *daemon) handover(c *call) error {
+	if !d.OnDemand {
+		return &api.Error{Status: http.StatusConflict, Message: ErrRunning.Error()}
+	}
+	d.quit()
+	return c.reply(struct{}{})
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"net/http"
+
+	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/cli"
+	"sermo/config"
+	"sermo/events"
+)
+
+func configCommands() []cli.Command {
+	return []cli.Command{
+		{Name: "config check", Summary: "validate the configuration; needs no daemon", Setup: configCheck},
+		{Name: "config reload", Summary: "put the configuration in force", Setup: configReload},
+	}
+}
+
+func configCheck(c *cli.Call) func([]string) error {
+	return func([]string) error {
+		cfg, err := config.Read(c.Config)
+		if err == nil {
+			err = cfg.Err()
+		}
+		if err != nil {
+			return err
+		}
+		c.Printf("%s: ok, %s\n", cfg.File, events.Count(len(cfg.Services), "service"))
+		c.PrintJSON(api.Configured{Digest: cfg.Digest, Services: len(cfg.Services)})
+		return nil
+	}
+}
+
+func configReload(c *cli.Call) func([]string) error {
+	return func([]string) error {
+		reply, err := cli.Ask[api.Configured](c, http.MethodPost, "/v1/config/reload", nil)
+		if err == nil && reply.Changed {
+			c.Printf("reloaded, %s\n", events.Count(reply.Services, "service"))
+		} else if err == nil {
+			c.Printf("nothing had changed\n")
+		}
+		return err
+	}
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"sermo/cmd/internal/cli"
+	"sermo/config"
+	"sermo/events"
+	"sermo/signer"
+	"sermo/signer/verify"
+)
+
+func verifyAudit(c *cli.Call) func([]string) error {
+	pubkey := c.Flags.String("pubkey", "", "the public `KEY`, as a file or a literal, in note, OpenSSH or hex form (required)")
+	held := c.Flags.String("checkpoint", "", "a `FILE` from audit-checkpoint, which the log must extend")
+	return func(args []string) (err error) {
+		var o verify.Options
+		if o.Key, err = readKey(*pubkey); err != nil {
+			return err
+		}
+		if o.Held, err = readCheckpoint(*held); err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			site, err := config.Locate(c.Config)
+			if err != nil {
+				return err
+			}
+			args = []string{site.Paths.Journal()}
+		}
+		if info, statErr := os.Stat(args[0]); statErr == nil && !info.IsDir() {
+			err = verifyProof(c, args[0], o)
+		} else {
+			err = verifyLog(c, args[0], o)
+		}
+		if err != nil {
+			c.PrintJSON(struct {
+				Verified bool   `json:"verified"`
+				Error    string `json:"error"`
+			}{false, err.Error()})
+			return fmt.Errorf("not verified: %w", err)
+		}
+		return nil
+	}
+}
+
+// readSmall reads a key, a checkpoint or a proof.
+func readSmall(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, events.MaxLine))
+}
+
+func readKey(arg string) (signer.PublicKey, error) {
+	if arg == "" {
+		return signer.PublicKey{}, cli.Usagef("--pubkey is required: a log proves nothing without a key that you already trust\nthe daemon writes its own to signing.pub in its state folder")
+	}
+	if key, err := signer.ParsePublicKey([]byte(arg)); err == nil {
+		return key, nil
+	}
+	text, err := readSmall(arg)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) {
+		return signer.PublicKey{}, cli.Usagef("--pubkey is neither a file nor a key in note (NAME+HASH+BASE64), OpenSSH or hex form")
+	}
+	var key signer.PublicKey
+	if err == nil {
+		key, err = signer.ParsePublicKey(text)
+	}
+	if err != nil {
+		return key, cli.Usagef("cannot use --pubkey %s: %w", arg, err)
+	}
+	return key, nil
+}
+
+func readCheckpoint(path string) (*signer.Checkpoint, error) {
+	if path == "" {
+		return nil, nil
+	}
+	text, err := readSmall(path)
+	if err != nil {
+		return nil, cli.Usagef("cannot use --checkpoint: %w", err)
+	}
+	note := signer.Tidy(text)
+	if e, err := events.Decode([]byte(note)); err == nil { // a checkpoint event, or audit-checkpoint --json
+		note = e.Note
+	}
+	held, err := signer.ParseCheckpoint(note)
+	if err != nil {
+		return nil, cli.Usagef("cannot use --checkpoint %s: %w\nsermo audit-checkpoint prints one", path, err)
+	}
+	return &held, nil
+}
+
+func verifyLog(c *cli.Call, dir string, o verify.Options) error {
+	if inner := filepath.Join(dir, "audit"); signer.IsJournal(inner) && !signer.IsJournal(dir) {
+		return fmt.Errorf("%s is a state folder; the journal is %s", dir, inner)
+	}
+	debug.SetGCPercent(50) // what stays is request ids, which cost the collector nothing to scan
+	var line cli.StatusLine
+	next := time.Now().Add(300 * time.Millisecond)
+	o.Progress = func(done, total int64) {
+		if now := time.Now(); now.After(next) {
+			const width = 30
+			filled := int(width * done / total)
+			line.Show(fmt.Sprintf("verifying [%s%s] %d%% of %s", strings.Repeat("#", filled), strings.Repeat(".", width-filled), 100*done/total, config.Size(total)))
+			next = now.Add(100 * time.Millisecond)
+		}
+	}
+	r, err := verify.Log(dir, o)
+	if line.Clear(); err != nil {
+		return err
+	}
+	c.PrintJSON(struct {
+		Verified bool `json:"verified"`
+		*verify.Report
+	}{true, r})
+	closed := events.Count(r.Requests-uint64(len(r.Open)), "request")
+	c.Printf("verified: %s, each with exactly one outcome, signed through event %d\n", closed, r.Through)
+	c.Printf("  log %s, events %d to %d\n", r.Origin, r.First, r.Through)
+	if r.First > 1 {
+		c.Printf("  events 1 to %d were pruned, as a signed event records\n", r.First-1)
+	}
+	if r.Rotations > 0 {
+		c.Printf("  followed %s\n", events.Count(r.Rotations, "key rotation"))
+	}
+	if r.Previous != "" {
+		c.Printf("  it replaces the log %s\n", r.Previous)
+	}
+	for _, open := range r.Open {
+		c.Printf("  open: request %s (%s %s) has no outcome yet\n", open.Request, open.Action, open.Service)
+	}
+	if r.Held > 0 {
+		c.Printf("  it extends the held checkpoint of %s\n", events.Count(r.Held, "event"))
+	} else {
+		c.Printf("  without --checkpoint this cannot rule out a log cut back to an earlier commit, or rewritten by the key's holder\n")
+	}
+	return nil
+}
+
+func verifyProof(c *cli.Call, path string, o verify.Options) error {
+	text, err := readSmall(path)
+	if err != nil {
+		return err
+	}
+	head, proven, err := verify.CheckProof(text, o.Key)
+	if err != nil {
+		return err
+	}
+	if o.Held != nil && o.Held.Note != head.Note {
+		return errors.New("a proof can be held only against the very checkpoint that it carries; check another against the journal")
+	}
+	c.PrintJSON(struct {
+		Verified bool            `json:"verified"`
+		Origin   string          `json:"origin"`
+		Through  uint64          `json:"through"`
+		Events   []*events.Event `json:"events"`
+	}{true, head.Origin, head.Size, proven})
+	c.Printf("verified: %s of request %s, in the log %s as signed at %s\n",
+		events.Count(len(proven), "event"), proven[0].Request, head.Origin, events.Count(head.Size, "event"))
+	for _, e := range proven {
+		printEvent(c, e)
+	}
+	if proven[len(proven)-1].Type != events.Outcome {
+		c.Printf("open: the proof has no outcome\n")
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sermo/config"
+	"sermo/events"
+	"sermo/events/redact"
+	"sermo/executor/backend"
+	"sermo/executor/gate"
+	"sermo/executor/probe"
+	"sermo/projector"
+)
+
+// DryRun returns the verdict that a request would get now. It runs the probes,
+// and records and changes nothing.
+func (x *Executor) DryRun(request *events.Event) (*events.Event, error) {
+	var err error
+	if request.Service, err = x.Resolve(request.Service); err != nil {
+		return nil, err
+	}
+	t, ctx, cancel := x.newTurn(request, func(string) {})
+	defer cancel()
+	return t.judge(ctx, true), nil
+}
+
+// judge gathers the facts and asks the gate. The slow ones come first, so that
+// those that change fastest are fresh when the action begins.
+func (t *turn) judge(ctx context.Context, dry bool) *events.Event {
+	action := t.request.Action
+	f := gate.Facts{Request: t.request, ConfigDigest: t.digest, Service: t.spec, Broken: t.broken}
+	if t.spec != nil {
+		t.service = t.backend(t.spec)
+		t.service.Waiting = t.waitFor
+		subject := t.subject(t.spec)
+		if action.Serves() {
+			f.Preflight = t.ask(ctx, "preflight", probesOf(t.spec.Preflight), subject.Run)
+		}
+		if needsApply(action, t.History(t.spec.Name).State) {
+			f.Needs = t.needs(ctx, dry)
+		}
+		guards := map[string]*config.Probe{}
+		for name, guard := range t.spec.Guards {
+			if guard.Covers(action) {
+				guards[name] = guard.Probe()
+			}
+		}
+		f.Guards = t.ask(ctx, "guard", guards, subject.Run)
+
+		var err error
+		if t.before, err = t.observe(t.service); err != nil {
+			f.Obstacle = "cannot tell what state it is in: " + err.Error()
+		} else {
+			f.Obstacle = t.service.Obstacle(ctx, action, t.before)
+		}
+		f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
+	}
+	t.View(func(s *projector.State) { f.Frozen = s.Frozen })
+	f.History, f.Now = t.History(t.request.Service), events.Now()
+	verdict := gate.Judge(f)
+	t.clean(verdict, "")
+	return verdict
+}
+
+// lookTimeout bounds a question to a back end.
+const lookTimeout = 10 * time.Second
+
+func (x *Executor) observe(service *backend.Service) (backend.Status, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+	defer cancel()
+	return service.Observe(ctx)
+}
+
+func (x *Executor) subject(spec *config.Service) probe.Subject {
+	return probe.Subject{Runs: spec.Runs, Family: x.host.Probes(), Members: x.backend(spec).Members}
+}
+
+// Probe asks one of a service's probes.
+func (x *Executor) Probe(ctx context.Context, spec *config.Service, p *config.Probe) probe.Answer {
+	return x.subject(spec).Run(ctx, p)
+}
+
+func probesOf(checks map[string]config.Check) map[string]*config.Probe {
+	probes := make(map[string]*config.Probe, len(checks))
+	for name, check := range checks {
+		probes[name] = &check.Probe
+	}
+	return probes
+}
+
+// ask runs probes side by side.
+func (t *turn) ask(ctx context.Context, kind string, probes map[string]*config.Probe, run func(context.Context, *config.Probe) probe.Answer) map[string]probe.Answer {
+	answers, pending := map[string]probe.Answer{}, maps.Clone(probes)
+	var mu sync.Mutex
+	var group sync.WaitGroup
+	announce := func() {
+		if len(pending) > 0 {
+			t.waitFor(fmt.Sprintf(`%s "%s"`, kind, strings.Join(slices.Sorted(maps.Keys(pending)), `", "`)))
+		}
+	}
+	announce()
+	for name, p := range probes {
+		group.Go(func() {
+			answer := run(ctx, p)
+			mu.Lock()
+			defer mu.Unlock()
+			answers[name] = answer
+			delete(pending, name)
+			announce()
+		})
+	}
+	group.Wait()
+	return answers
+}
+
+// needs finds out whether each needed service runs and passes its postflight.
+func (t *turn) needs(ctx context.Context, dry bool) (needs []gate.Need) {
+	for _, name := range t.spec.Needs {
+		need := gate.Need{Service: name}
+		if !dry || !t.wouldPull(t.request, name) {
+			need.Problem = t.unready(ctx, name)
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+func (t *turn) unready(ctx context.Context, name string) (problem string) {
+	spec, err := t.Config().Service(name)
+	if err != nil {
+		return "its configuration is broken"
+	}
+	switch status, _ := t.observe(t.backend(spec)); {
+	case status.State != events.Running && t.History(name).Hold.By != "":
+		return "it was stopped on purpose; start it first"
+	case status.State != events.Running:
+		return "it is " + string(status.State)
+	}
+	answers := t.ask(ctx, name+"'s postflight", probesOf(spec.Postflight), t.subject(spec).Run)
+	for _, check := range gate.Checks(events.CheckPostflight, spec.Postflight, answers) {
+		if check.Fails() {
+			return t.secrets(name).Clean(check.Title() + " fails: " + check.Detail)
+		}
+	}
+	return ""
+}
+
+// postflight asks each probe until it passes, its timeout is up, or the service dies.
+func (t *turn) postflight(ctx context.Context) []events.Check {
+	if len(t.spec.Postflight) == 0 {
+		return nil
+	}
+	ctx, cancel := t.service.WhileRunning(ctx)
+	defer cancel()
+	answers := t.ask(ctx, "postflight", probesOf(t.spec.Postflight), t.subject(t.spec).Await)
+	return gate.Checks(events.CheckPostflight, t.spec.Postflight, answers)
+}
+
+// secrets returns the values in a service's configuration that no event may show.
+func (x *Executor) secrets(service string) *redact.Secrets {
+	secrets := new(redact.Secrets)
+	if spec := x.Config().Services[service]; spec != nil {
+		secrets.AddEnv(spec.Env)
+		for _, argv := range spec.Commands() {
+			secrets.AddArgs(argv)
+		}
+		for _, p := range spec.Probes() {
+			secrets.AddURL(string(p.HTTP))
+		}
+	}
+	return secrets
+}
+
+// Clean makes text from or about a service fit to be signed or shown to an agent.
+func (x *Executor) Clean(service, text string) string { return x.secrets(service).Clean(text) }

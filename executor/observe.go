@@ -1,0 +1,189 @@
+package executor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"sermo/events"
+	"sermo/executor/proc"
+	"sermo/projector"
+)
+
+// Look has the service's worker bring the log up to date with the host, between
+// two requests. It does not wait for that.
+func (x *Executor) Look(service string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	w := x.worker(service)
+	if w.looking || x.closing {
+		return
+	}
+	w.looking = true
+	x.enqueue(service, func() {
+		x.mu.Lock()
+		w.looking = false
+		x.mu.Unlock()
+		if err := x.look(service); err != nil {
+			slog.Warn("cannot record a change", "service", service, "cause", err)
+			time.AfterFunc(5*time.Second, func() { x.Look(service) })
+		}
+	})
+}
+
+// look records what has changed without a request: the main process, stale locks
+// and orphans that have gone. It runs on the service's worker.
+func (x *Executor) look(service string) error {
+	err := errors.Join(x.recordChange(service), x.tendLocks(service), x.tendOrphans(service))
+	x.watch(service)
+	x.recoverService(service)
+	return err
+}
+
+func (x *Executor) recordChange(service string) error {
+	spec, _ := x.Config().Service(service)
+	if spec == nil {
+		return nil
+	}
+	status, err := x.observe(x.backend(spec))
+	history := x.History(service)
+	if err != nil || status.Pending != "" || status.State == history.State && status.Main == history.Main {
+		return nil //nolint:nilerr // not knowing is no change, and the gate refuses on it
+	}
+	e := &events.Event{Type: events.Observed, Service: service, State: status.State, Process: status.Main, Message: status.Ending}
+	if status.OnPurpose {
+		e.Action = events.Stop
+	}
+	if e.Message == "" && history.State.Up() && history.Main.PID != 0 && status.Main != history.Main {
+		e.Message = fmt.Sprintf("pid %d ended", history.Main.PID)
+	}
+	return x.Record(e)
+}
+
+func (x *Executor) tendOrphans(service string) error {
+	history := x.History(service)
+	if _, raised := history.Alerts[projector.OrphansAlert]; !raised ||
+		slices.ContainsFunc(history.Orphans, func(o events.Orphan) bool { return proc.Alive(o.Process) }) {
+		return nil
+	}
+	return x.SetAlert(service, projector.OrphansAlert, false, "the processes that were left have ended")
+}
+
+// watch arranges the next look: when an orphan or a lock's owner ends, or a lock
+// is due to expire or be renewed.
+func (x *Executor) watch(service string) {
+	x.mu.Lock()
+	w := x.worker(service)
+	x.mu.Unlock()
+	history, now, again := x.History(service), events.Now(), func() { x.Look(service) }
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	var awaited []events.Process
+	var due []time.Duration
+	for _, orphan := range history.Orphans {
+		awaited = append(awaited, orphan.Process)
+	}
+	for _, held := range history.Locks {
+		if due = append(due, untilDue(held, now)); held.OwnerPID != 0 {
+			awaited = append(awaited, held.Owner())
+		}
+	}
+	if len(due) > 0 {
+		w.timer = time.AfterFunc(max(slices.Min(due), 10*time.Millisecond), again)
+	}
+
+	before := w.watched
+	w.watched = nil
+	for _, p := range awaited {
+		if w.watched == nil {
+			w.watched = map[events.Process]*proc.Handle{}
+		}
+		h, known := before[p]
+		if delete(before, p); !known {
+			if h, _ = proc.Open(p, again); h == nil {
+				again() // it has just ended
+			}
+		}
+		w.watched[p] = h
+	}
+	for _, h := range before {
+		if h != nil {
+			h.Close()
+		}
+	}
+}
+
+// recoverService makes the one start that is owed to a service which an
+// interrupted request left down, or in the middle of going down.
+func (x *Executor) recoverService(service string) {
+	history := x.History(service)
+	spec, _ := x.Config().Service(service)
+	if spec == nil || history.Owed.Boot == "" || history.State.Up() || history.Busy > 0 || history.Orphans != nil {
+		return
+	}
+	if events.Now().Since(history.Owed) > spec.Timeout.D() || history.Last.Source == events.Recovery && history.Last.Result.Refused() {
+		return
+	}
+	x.mu.Lock()
+	w := x.worker(service)
+	x.mu.Unlock()
+	if w.recovered != history.Owed {
+		w.recovered = history.Owed
+		_, _ = x.Submit(&events.Event{Service: service, Action: events.Start, Source: events.Recovery, Reason: "an interrupted request left it down"})
+	}
+}
+
+// Recover closes the requests that the last daemon left open, without running
+// them again, and then looks at every service.
+func (x *Executor) Recover() error {
+	var closing []*events.Event
+	x.View(func(s *projector.State) {
+		for _, id := range slices.SortedFunc(maps.Keys(s.Open), func(a, b string) int { return cmp.Compare(s.Open[a].Seq, s.Open[b].Seq) }) {
+			open := s.Open[id]
+			if x.jobs[id] != nil {
+				continue // this daemon's own
+			}
+			message := "the daemon ended before it was approved; nothing was done"
+			if open.Approved {
+				message = "the daemon ended while it ran; it will not be run again"
+			}
+			closing = append(closing, &events.Event{
+				Type: events.Outcome, Request: id, Service: open.Service, Action: open.Action, Source: open.Source,
+				Result: events.Interrupted, Message: message,
+			})
+		}
+	})
+	if closing != nil {
+		if err := x.Record(closing...); err != nil {
+			return fmt.Errorf("cannot close the interrupted requests: %w", err)
+		}
+	}
+	x.lookAtAll()
+	return nil
+}
+
+// lookAtAll looks at each service that is configured or in the log, and waits.
+func (x *Executor) lookAtAll() {
+	names := x.Config().Names()
+	x.View(func(s *projector.State) { names = slices.AppendSeq(names, maps.Keys(s.Services)) })
+	slices.Sort(names)
+	var group errgroup.Group
+	group.SetLimit(64)
+	for _, name := range slices.Compact(names) {
+		if x.History(name).Busy > 0 {
+			x.Look(name)
+			continue
+		}
+		group.Go(func() error { return x.inTurn(name, func() error { return x.look(name) }) })
+	}
+	if err := group.Wait(); err != nil {
+		slog.Warn("cannot record a change", "cause", err)
+	}
+}

@@ -1,0 +1,175 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"sermo/events"
+	"sermo/signer/journal"
+)
+
+// Job is a request on its way to its outcome. It carries on whether or not
+// anybody waits for it.
+type Job struct {
+	request *events.Event
+	verdict chan *events.Event // as the stream delivers it
+	waiting atomic.Pointer[string]
+
+	done    chan struct{}
+	outcome *events.Event
+	err     error
+}
+
+// Done is closed when Wait will not block.
+func (j *Job) Done() <-chan struct{} { return j.done }
+
+// Wait returns the outcome. An error means that nothing was recorded or done.
+func (j *Job) Wait() (*events.Event, error) {
+	<-j.done
+	return j.outcome, j.err
+}
+
+// Waiting says what the job is waiting for now.
+func (j *Job) Waiting() string { return *j.waiting.Load() }
+
+func (j *Job) waitFor(what string) { j.waiting.Store(&what) }
+
+// Errors of Submit that are the caller's to mend.
+var (
+	ErrIDInUse = errors.New("the id belongs to another request")
+	ErrBacklog = fmt.Errorf("%d requests are already waiting for this service", maxQueue)
+)
+
+// Submit records a request: an event that needs a service, an action and a source.
+// If it has an id that was used before, the job is that of the first use.
+func (x *Executor) Submit(request *events.Event) (*Job, error) {
+	var err error
+	if request.Service, err = x.Resolve(request.Service); err != nil {
+		return nil, err
+	}
+	request.Type, request.Reason = events.Requested, x.secrets(request.Service).Clean(request.Reason)
+	job := &Job{request: request, verdict: make(chan *events.Event, 1), done: make(chan struct{})}
+	job.waitFor("its turn")
+	first, mayRepeat, err := x.register(job)
+	if err != nil || first != job {
+		return first, err
+	}
+	if mayRepeat {
+		if outcome, err := x.findOutcome(request); outcome != nil || err != nil {
+			x.abandon(job, outcome, err)
+			return job, err
+		}
+	}
+	go func() {
+		x.startNeeds(job)
+		if err := x.journal.Append(request); err != nil {
+			x.abandon(job, nil, err)
+		}
+	}()
+	return job, nil
+}
+
+// register returns the open job with this one's id, which is this one unless the
+// request is a repeat.
+func (x *Executor) register(job *Job) (first *Job, mayRepeat bool, err error) {
+	request := job.request
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if mayRepeat = request.Request != "" && request.Request <= x.state.NewestID; request.Request == "" {
+		request.Request = events.NewID()
+	}
+	switch first := x.jobs[request.Request]; {
+	case first != nil:
+		return first, false, sameRequest(first.request, request)
+	case x.closing:
+		return nil, false, ErrClosing
+	case x.state.Service(request.Service).Busy >= maxQueue:
+		return nil, false, ErrBacklog
+	}
+	x.jobs[request.Request] = job
+	x.working++
+	return job, mayRepeat, nil
+}
+
+func sameRequest(first, repeat *events.Event) error {
+	if first.Service != repeat.Service || first.Action != repeat.Action {
+		return fmt.Errorf("%w: %s was %s %s", ErrIDInUse, first.Request, first.Action, first.Service)
+	}
+	return nil
+}
+
+// findOutcome returns the outcome of an earlier request with the same id, if any.
+func (x *Executor) findOutcome(request *events.Event) (outcome *events.Event, err error) {
+	_, err = x.journal.Find(journal.Query{Request: request.Request, Types: []events.Type{events.Outcome}}, func(line []byte) (err error) {
+		if outcome, err = events.Decode(line); err != nil {
+			return err
+		}
+		return sameRequest(outcome, request)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return outcome, nil
+}
+
+// abandon ends a job that will add nothing to the log.
+func (x *Executor) abandon(job *Job, outcome *events.Event, err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.finish(job, outcome, err)
+}
+
+// finish answers everyone who waits for job. The caller holds x.mu.
+func (x *Executor) finish(job *Job, outcome *events.Event, err error) {
+	delete(x.jobs, job.request.Request)
+	job.outcome, job.err = outcome, err
+	close(job.done)
+	x.rest()
+}
+
+// Do is Submit and Wait.
+func (x *Executor) Do(request *events.Event) (*events.Event, error) {
+	job, err := x.Submit(request)
+	if err != nil {
+		return nil, err
+	}
+	return job.Wait()
+}
+
+// startNeeds brings up what a start or restart needs, outside the workers. It
+// starts nothing that was stopped on purpose, and nothing on behalf of a rule.
+// Whether the needs are ready in the end is for the gate to say.
+func (x *Executor) startNeeds(job *Job) {
+	request := job.request
+	spec, _ := x.Config().Service(request.Service)
+	if spec == nil || !needsApply(request.Action, x.History(request.Service).State) {
+		return
+	}
+	for _, need := range spec.Needs {
+		job.waitFor(need + " to be ready")
+		x.mu.Lock()
+		pulling := &x.worker(need).pulling
+		x.mu.Unlock()
+		pulling.Lock()
+		_ = x.inTurn(need, func() error { return x.look(need) }) // behind its open requests
+		if x.wouldPull(request, need) {
+			_, _ = x.Do(&events.Event{
+				Service: need, Action: events.Start, Source: request.Source, Actor: request.Actor,
+				Reason: "needed by " + request.Service,
+			})
+		}
+		pulling.Unlock()
+	}
+	job.waitFor("its turn")
+}
+
+func needsApply(action events.Action, state events.State) bool {
+	return action == events.Restart || action == events.Start && !state.Up()
+}
+
+func (x *Executor) wouldPull(request *events.Event, need string) bool {
+	history := x.History(need)
+	return !history.State.Up() && history.Hold.By == "" &&
+		(request.Source == events.Manual || request.Source == events.Boot && history.Booted != events.BootID())
+}

@@ -1,0 +1,95 @@
+package journal
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"sermo/events"
+	"sermo/signer"
+)
+
+// Seal moves the log, as it is, into a folder of evidence, and starts a new one
+// under a new origin that names it. It returns that folder.
+func Seal(o Options) (evidence string, err error) {
+	lock, err := o.lockWriter()
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	files, _ := signer.Files(o.Paths.Journal())
+	if _, marked := readMark(o.markPaths()[0]); len(files) == 0 && !marked {
+		return "", fmt.Errorf("there is no log in %s", o.Paths.Journal())
+	}
+	d := disk{o.Fault}
+	evidence = filepath.Join(o.sealedDir(), events.NewID())
+	if err := os.MkdirAll(o.sealedDir(), 0o700); err != nil {
+		return "", err
+	}
+	if err := d.rename(o.Paths.Journal(), evidence); err != nil {
+		return "", err
+	}
+	for _, path := range []string{o.Paths.PublicKey(), o.markPaths()[0]} {
+		if err := d.rename(path, filepath.Join(evidence, filepath.Base(path))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+	}
+	j, err := Open(o)
+	if err != nil {
+		return "", err
+	}
+	return evidence, j.Close()
+}
+
+func (o Options) sealedDir() string { return o.Paths.State.Join("sealed") }
+
+// namePredecessor adds to a new log's first commit what the host knows of the
+// log before it.
+func (j *Journal) namePredecessor(first []*events.Event) ([]*events.Event, error) {
+	opened := first[0]
+	if mark, ok := readMark(j.markPaths()[1]); ok {
+		opened.Log.Previous, opened.Message = mark.Origin, "replaces "+mark.Origin+", which is gone"
+	}
+	sealed, _ := os.ReadDir(j.sealedDir())
+	if len(sealed) == 0 {
+		return first, nil
+	}
+	evidence := filepath.Join(j.sealedDir(), sealed[len(sealed)-1].Name())
+	if text, err := os.ReadFile(filepath.Join(evidence, filepath.Base(j.Paths.PublicKey()))); err == nil {
+		key, _ := signer.ParsePublicKey(text)
+		opened.Log.Previous = key.Origin
+	}
+	digest, err := digestLog(evidence)
+	opened.Log.Kept, opened.Log.SHA256 = evidence, digest
+	opened.Message = "replaces " + opened.Log.Previous + ", which is sealed in " + evidence
+	// The old log knew which services were stopped on purpose, and this one does not.
+	frozen := &events.Event{Type: events.Frozen, Reason: "a new log began; check that each service is as it should be, then unfreeze"}
+	return append(first, frozen), err
+}
+
+// digestLog is `cat DIR/*.jsonl | sha256sum`.
+func digestLog(dir string) (string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.New()
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != signer.LinesExt || !entry.Type().IsRegular() {
+			continue
+		}
+		f, err := os.Open(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(sum, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}

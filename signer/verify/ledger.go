@@ -1,0 +1,185 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oklog/ulid/v2"
+
+	"sermo/events"
+)
+
+// ledger follows each request from `requested` to its outcome.
+type ledger struct {
+	seen  idSet
+	open  map[ulid.ULID]request
+	names map[string]*name
+}
+
+// name is a service or an action, stored once.
+type name struct {
+	text   string
+	acting bool // as a service: an approved request has no outcome yet
+	actor  ulid.ULID
+}
+
+type request struct {
+	service, action  *name
+	judged, approved bool
+}
+
+func newLedger() *ledger {
+	return &ledger{open: map[ulid.ULID]request{}, names: map[string]*name{}, seen: idSet{late: map[ulid.ULID]bool{}}}
+}
+
+func (l *ledger) name(text []byte) *name {
+	n := l.names[string(text)]
+	if n == nil {
+		n = &name{text: string(text)}
+		l.names[n.text] = n
+	}
+	return n
+}
+
+// enter checks one event against those before it.
+func (l *ledger) enter(h *events.Head) error {
+	if !h.Is(events.Requested) && !h.Is(events.Verdict) && !h.Is(events.Outcome) {
+		return nil
+	}
+	var id ulid.ULID
+	if err := id.UnmarshalText(h.Request); err != nil {
+		return fmt.Errorf("the %s event has no valid request id", h.Type)
+	}
+	if problem := l.step(id, h); problem != "" {
+		return fmt.Errorf("request %s %s", id, problem)
+	}
+	return nil
+}
+
+func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
+	if h.Is(events.Requested) {
+		if !l.seen.add(id) {
+			return "was requested twice"
+		}
+		l.open[id] = request{service: l.name(h.Service), action: l.name(h.Action)}
+		return ""
+	}
+	r, open := l.open[id]
+	switch {
+	case !open && l.seen.has(id) && h.Is(events.Outcome):
+		return "has a second outcome"
+	case !open && l.seen.has(id):
+		return "has a verdict after its outcome"
+	case !open:
+		return "was never requested"
+	case r.service.text != string(h.Service) || r.action.text != string(h.Action):
+		return "changes its service or action on the way"
+	case h.Is(events.Verdict):
+		return l.verdict(id, r, string(h.Approved) == "true")
+	}
+	switch result := events.Result(h.Result); {
+	case result == "":
+		return "has an outcome with no result"
+	case result.Refused() && r.approved:
+		return "was approved, yet ends as refused"
+	case !result.Refused() && result != events.Interrupted && !r.approved:
+		return "ran without an approved verdict"
+	}
+	r.service.acting = r.service.acting && !r.approved
+	delete(l.open, id)
+	return ""
+}
+
+func (l *ledger) verdict(id ulid.ULID, r request, approved bool) (problem string) {
+	if r.judged {
+		return "has a second verdict"
+	}
+	if approved && r.service.text != "" {
+		if r.service.acting {
+			return fmt.Sprintf("overlaps request %s on %q, which has no outcome", r.service.actor, r.service.text)
+		}
+		r.service.acting, r.service.actor = true, id
+	}
+	r.judged, r.approved = true, approved
+	l.open[id] = r
+	return ""
+}
+
+// reopen enters the requests that were open where the log was pruned.
+func (l *ledger) reopen(open []events.OpenRequest) error {
+	for _, r := range open {
+		h := events.Head{Type: []byte(events.Requested), Request: []byte(r.Request), Service: []byte(r.Service), Action: []byte(r.Action)}
+		err := l.enter(&h)
+		if err == nil && r.Approved != nil {
+			h.Type, h.Approved = []byte(events.Verdict), fmt.Append(nil, *r.Approved)
+			err = l.enter(&h)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *ledger) count() uint64 { return l.seen.count }
+
+func (l *ledger) stillOpen() []events.OpenRequest {
+	open := []events.OpenRequest{}
+	for id, r := range l.open {
+		o := events.OpenRequest{Request: id.String(), Service: r.service.text, Action: events.Action(r.action.text)}
+		if r.judged {
+			o.Approved = &r.approved
+		}
+		open = append(open, o)
+	}
+	slices.SortFunc(open, func(a, b events.OpenRequest) int { return strings.Compare(a.Request, b.Request) })
+	return open
+}
+
+// idSet holds request ids in 16 bytes each. They arrive nearly in order of time,
+// so it keeps sorted blocks and inserts near the end.
+type idSet struct {
+	blocks [][]ulid.ULID
+	late   map[ulid.ULID]bool // those that belong before the last block
+	count  uint64
+}
+
+const idBlock = 1024
+
+func (s *idSet) add(id ulid.ULID) (added bool) {
+	if len(s.blocks) == 0 {
+		s.blocks = append(s.blocks, make([]ulid.ULID, 0, 2*idBlock))
+	}
+	last := s.blocks[len(s.blocks)-1]
+	if len(s.blocks) > 1 && id.Compare(last[0]) < 0 {
+		if s.has(id) {
+			return false
+		}
+		s.late[id] = true
+		s.count++
+		return true
+	}
+	i := len(last)
+	if i > 0 && id.Compare(last[i-1]) <= 0 {
+		if i, added = slices.BinarySearchFunc(last, id, ulid.ULID.Compare); added {
+			return false
+		}
+	}
+	last = slices.Insert(last, i, id)
+	if len(last) == cap(last) { // retire the older half
+		s.blocks[len(s.blocks)-1] = slices.Clone(last[:idBlock])
+		s.blocks, last = append(s.blocks, nil), slices.Delete(last, 0, idBlock)
+	}
+	s.blocks[len(s.blocks)-1] = last
+	s.count++
+	return true
+}
+
+func (s *idSet) has(id ulid.ULID) bool {
+	i, found := slices.BinarySearchFunc(s.blocks, id, func(block []ulid.ULID, id ulid.ULID) int { return block[0].Compare(id) })
+	if !found && i > 0 {
+		_, found = slices.BinarySearchFunc(s.blocks[i-1], id, ulid.ULID.Compare)
+	}
+	return found || s.late[id]
+}
