@@ -1,0 +1,39 @@
+sets:
+  guard-file: >-
+    */.claude/settings.json */.claude/settings.local.json /etc/claude-code/* */.codex/hooks.json */.gemini/settings.json */.cursor/hooks.json
+    */.copilot/hooks/sermo.json ~/.zcode/cli/config.json ~/.pi/agent/extensions/sermo.ts ~/.hermes/plugins/sermo/*
+    /etc/sermo/* /var/lib/sermo/* /run/sermo/* ~/.config/sermo/* ~/.local/state/sermo/*
+    /usr/*bin/sermo /usr/*bin/sermod ~/go/bin/sermo ~/go/bin/sermod ~/.local/bin/sermo ~/.local/bin/sermod
+  guard-folder: >-
+    */.claude ~/.codex ~/.gemini ~/.cursor ~/.copilot ~/.copilot/hooks ~/.zcode ~/.zcode/cli ~/.pi ~/.pi/agent ~/.pi/agent/extensions
+    ~/.hermes ~/.hermes/plugins ~/.hermes/plugins/sermo /etc/sermo /var/lib/sermo /run/sermo ~/.config/sermo ~/.local/state/sermo
+
+tools:
+  sermo: {aliases: sermo-agent, values: --config --key --ttl --reason --cwd --pack --unlock --name --timeout, dry_run: -h}
+  sermo lock: {runs: 1}
+
+rules:
+  - id: guard-self-approval
+    fixed: true
+    message: An agent may not approve its own plan, make its own unlock key or lift a freeze.
+    instead: Ask a person to do it in their own terminal.
+    match:
+      - sermo approve|unfreeze|audit-rotate
+      - sermo unlock-key
+    deny: [sermo approve 01J --key ~/.ssh/id_ed25519, sermo --json unlock-key git-clean --ttl 1h]
+    allow: [sermo plans, "sermo eval 'sermo approve 01J'"]
+
+  - id: guard-removal
+    fixed: true
+    message: An agent may not remove, stop or reconfigure its own guard.
+    instead: Ask a person to do it in their own terminal.
+    match:
+      - sermo hook uninstall|remove
+      - sermo hook --uninstall
+      - hermes plugins disable|remove|uninstall sermo
+      - file:write|file:delete|file:move|file:permit <guard-file> !--place=scratch
+      - file:delete|file:move <guard-folder> !--place=scratch
+      - service:control --verb=<stopping-verb> sermo|sermod
+      - process:signal sermod !--signal=hup
+    deny: [sermo hook uninstall claude, "echo {} > ~/.claude/settings.json", sed -i /sermo/d ~/.cursor/hooks.json, rm -r ~/.codex, pkill sermo, systemctl stop sermod]
+    allow: [sermo hook install claude, cat ~/.claude/settings.json, go build -o bin/sermo ./cmd/sermo]
