@@ -58,10 +58,12 @@ func (c *call) tool() *tool { return c.tools[len(c.tools)-1] }
 // program returns the usual name of the program at this path, and the verbs that the name implies.
 func (b *Rulebook) program(file string) (name string, verbs []string) {
 	name = strings.TrimSuffix(strings.ToLower(path.Base(file)), ".exe")
-	if strings.HasPrefix(name, "mkfs.") {
+	if strings.HasPrefix(name, "mkfs.ext") {
+		return "mke2fs", nil
+	} else if strings.HasPrefix(name, "mkfs.") {
 		return "mkfs", nil
 	}
-	for _, spelling := range [...]string{name, strings.TrimRight(name, "0123456789.-")} {
+	for _, spelling := range [...]string{name, strings.TrimRight(name, "0123456789.-_")} {
 		if alias := b.aliases[spelling]; alias != nil {
 			return alias[0], alias[1:]
 		}

@@ -49,6 +49,7 @@ func lex(language, text string) (tokens []token) {
 func (w *walker) code(language, text string) {
 	tokens := lex(language, text)
 	variables := map[string][]string{}
+	usesSubprocess := strings.Contains(text, "subprocess")
 	throwawayDatabase := strings.Contains(text, ":memory:")
 	for i, t := range tokens {
 		if t.isString || i+1 == len(tokens) || wordLength(t.text) == 0 {
@@ -62,7 +63,7 @@ func (w *walker) code(language, text string) {
 		start := i + 1
 		if next.is("(") {
 			start++
-		} else if language != "perl" || !next.isString {
+		} else if language != "perl" || !next.isString && !next.is("glob") {
 			continue
 		}
 		args := func() []string { return w.codeValues(tokens[start:], variables, true) }
@@ -79,7 +80,7 @@ func (w *walker) code(language, text string) {
 			"check_call", "check_output", "getoutput":
 			w.codeCommand(args())
 		case "run", "call":
-			if receiver == "subprocess" || receiver == "sp" {
+			if usesSubprocess {
 				w.codeCommand(args())
 			}
 		case "exec": // also a method of regular expressions and databases
@@ -93,6 +94,10 @@ func (w *walker) code(language, text string) {
 		case "execute", "executescript", "query":
 			if values := args(); len(values) > 0 && !throwawayDatabase {
 				w.interpret(language, "sql", values[0], "")
+			}
+		case "runCommand", "adminCommand":
+			if start+1 < len(tokens) && tokens[start].is("{") {
+				w.act("code:call", tokens[start+1].text, option{"--language", language})
 			}
 		case "remove":
 			if receiver == "os" {

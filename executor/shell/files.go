@@ -32,7 +32,11 @@ func (w *walker) fileActs(c *call, stdin string) {
 			w.store(file, stdin, c.has("-a", "--append"))
 		}
 	case "truncate":
-		w.touch("file:write", c.operands)
+		w.touch("file:write", c.operands, option{name: "--truncate"})
+	case "tar":
+		if c.has("--remove-files") && last >= 0 {
+			w.touch("file:delete", c.operands[last:], recursive)
+		}
 	case "sed", "perl":
 		if c.has("-i", "--in-place") {
 			w.touch("file:write", slices.Concat(c.operands, c.inner), appending)
@@ -129,6 +133,11 @@ func (w *walker) touch(act string, files []string, options ...option) {
 			options = append(options, option{name: "--contents"})
 			for slices.Contains(wholeFolder, path.Base(file)) {
 				file = cmp.Or(file[:strings.LastIndexByte(file, '/')], "/")
+			}
+		}
+		if name := path.Base(file); name[0] == '.' && strings.ContainsAny(name, "*?") {
+			if hits, _ := path.Match(name, ".git"); hits {
+				file = path.Dir(file) + "/.git"
 			}
 		}
 		options = append(options, option{"--place", w.place(file)})

@@ -87,7 +87,7 @@ func (w *walker) printed(c *call, stdin string) string {
 			return w.run(slices.Concat([]string{"sh", c.file}, c.args), stdin)
 		}
 		if slices.ContainsFunc(c.operands, setupVerbs.match) {
-			return "true " + unknown
+			return unknown + " " + unknown // unknown, but not a wholly unknown script
 		}
 	}
 	return unknown

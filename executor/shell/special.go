@@ -1,6 +1,8 @@
 package shell
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"strings"
 )
@@ -11,7 +13,15 @@ func (w *walker) special(c *call, stdin string) {
 	case "git":
 		w.gitAlias(c)
 	case "terraform":
-		w.savedPlan(c)
+		w.terraform(c)
+	case "docker":
+		w.entrypoint(c)
+	case "python":
+		if i := slices.Index(c.args, "-m"); i >= 0 && c.has("-m") {
+			w.run(c.args[i+1:], stdin)
+		}
+	case "fd":
+		w.fd(c)
 	case "tmux":
 		w.tmux(c)
 	case "sqlite3":
@@ -41,14 +51,49 @@ func (w *walker) gitAlias(c *call) {
 	}
 }
 
-// savedPlan treats applying a plan that the same command made with -destroy as a destroy.
-func (w *walker) savedPlan(c *call) {
+// entrypoint takes the arguments after an image such as hashicorp/terraform for that tool's own.
+func (w *walker) entrypoint(c *call) {
+	if len(c.inner) == 0 || !slices.Contains(c.operands, "run") {
+		return
+	}
+	image, _, _ := strings.Cut(path.Base(c.lastOperand()), ":")
+	if given := c.values("--entrypoint"); len(given) > 0 {
+		c.inner = slices.Concat(given[:1], c.inner)
+	} else if name, _ := w.book.program(image); w.book.tools[name] != nil && w.book.tools[name].Language == "" && path.Base(c.inner[0]) != image {
+		if inner, _ := w.book.program(c.inner[0]); inner != "sh" {
+			c.inner = slices.Concat([]string{image}, c.inner)
+		}
+	}
+}
+
+// fd judges "fd PATTERN FOLDER -x COMMAND" as the same search with find.
+func (w *walker) fd(c *call) {
+	exec := slices.IndexFunc(c.args, words{"-x", "--exec", "--exec-batch"}.match)
+	if exec < 0 {
+		return
+	}
+	search, argv := w.book.parseCall(slices.Concat([]string{"fd"}, c.args[:exec])), c.args[exec+1:]
+	name := everything
+	if pattern := search.operand(0); pattern != "" && pattern != "." {
+		name = pattern
+	} else if extensions := search.values("-e"); len(extensions) > 0 {
+		name = "*." + extensions[0]
+	}
+	if !slices.Contains(argv, "{}") {
+		argv = slices.Concat(argv, []string{"{}"})
+	}
+	w.run(slices.Concat([]string{"find", cmp.Or(search.operand(1), "."), "-name", name, "-exec"}, argv), "")
+}
+
+// terraform sees a destroy in an apply that gets its -destroy from a saved plan or the environment.
+func (w *walker) terraform(c *call) {
 	const destroyPlan = "destroy"
+	inEnvironment := strings.Contains(w.text("TF_CLI_ARGS_apply"), "-destroy") || strings.Contains(w.text("TF_CLI_ARGS"), "-destroy")
 	if c.operand(0) == "plan" && c.has("-destroy") {
 		for _, file := range c.values("-out") {
 			w.store(file, destroyPlan, false)
 		}
-	} else if c.operand(0) == "apply" && w.contents(c.operand(1)) == destroyPlan {
+	} else if c.operand(0) == "apply" && (inEnvironment || w.contents(c.operand(1)) == destroyPlan) {
 		w.act(c.program, "destroy")
 	}
 }

@@ -7,7 +7,9 @@ import (
 
 // sql judges each statement as the act sql:run. Its operands are the statement's words outside any
 // brackets, and it has the option --where if a condition limits the rows.
-func (w *walker) sql(client, text string, mysql bool) {
+//
+// It returns the strings that the queries begin their rows with, which may be SQL for another client.
+func (w *walker) sql(client, text string, mysql bool) string {
 	var statements [][]string
 	open := [][]string{nil} // the words so far, at each level of brackets
 	closeLevel := func() {
@@ -44,6 +46,13 @@ func (w *walker) sql(client, text string, mysql bool) {
 		closeLevel()
 	}
 	w.sqlStatements(client, statements)
+	rows := []string{unknown}
+	for _, s := range statements {
+		if len(s) > 1 && s[0] == "select" && s[1][0] == '\'' {
+			rows = append(rows, s[1][1:]+" "+unknown)
+		}
+	}
+	return strings.Join(rows, ";")
 }
 
 func (w *walker) sqlStatements(client string, statements [][]string) {
@@ -114,7 +123,7 @@ func limitsRows(statement []string) bool {
 }
 
 // sqlToken cuts the first token from text. A word comes back in lower case, a comment or space as "",
-// a string as "'", a client's own command as ";", and a dollar-quoted body after one "$".
+// a client's own command as ";", a string after one "'", and a dollar-quoted body after one "$".
 func sqlToken(text string, mysql bool) (token, rest string) {
 	after := func(start int, closer string) string {
 		_, rest, _ := strings.Cut(text[start:], closer)
@@ -137,8 +146,11 @@ func sqlToken(text string, mysql bool) (token, rest string) {
 		}
 		return ";", ""
 	case b == '\'' || b == '"' || b == '`':
-		_, rest = quoted(text, text[:1], mysql)
-		return "'", rest
+		token, rest = quoted(text, text[:1], mysql)
+		return "'" + token, rest
+	case lower(b) == 'e' && strings.HasPrefix(text[1:], "'"):
+		token, rest = quoted(text[1:], "'", true)
+		return "'" + token, rest
 	case b == '$':
 		if end := 1 + wordLength(text[1:]); end < len(text) && text[end] == '$' {
 			body, rest, _ := strings.Cut(text[end+1:], text[:end+1])

@@ -147,7 +147,11 @@ func (w *walker) script(text, stdin string) string {
 	if errors.Is(err, errTooDeep) {
 		w.act("shell:limit", "depth")
 	} else if err != nil {
-		w.act("shell:unreadable", "syntax")
+		problem := "syntax"
+		if strings.Contains(text, unknown) {
+			problem = "script"
+		}
+		w.act("shell:unreadable", problem)
 		stmts = stmts[:max(0, len(stmts)-1)] // the last one may be half built; a shell runs the others
 	}
 	return w.list(stmts, stdin)

@@ -119,7 +119,7 @@ func (w *walker) interpret(program, language, text, stdin string) string {
 	case "shell":
 		return w.shellText(text, stdin)
 	case "sql", "mysql":
-		w.sql(program, text, language == "mysql")
+		return w.sql(program, text, language == "mysql")
 	case "redis":
 		for line := range strings.Lines(text) {
 			w.check(&call{program: "redis:run", operands: strings.Fields(line)})

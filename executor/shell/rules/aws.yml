@@ -6,11 +6,12 @@ sets:
 
 tools:
   aws:
-    aliases: awslocal
+    aliases: awslocal awscli aws-cli
     values: --profile --region --output --query --endpoint-url --color --ca-bundle --cli-read-timeout --cli-connect-timeout --cli-binary-format --exclude --include
     dry_run: --dry-run --dryrun --generate-cli-skeleton help
-    language: sql
-    text: --query-string --sql --statement
+  aws athena: &queries {language: sql, text: --query-string --sql}
+  aws rds-data: *queries
+  aws redshift-data: *queries
   s3cmd: {values: -c, dry_run: -n --dry-run}
   cdk: {values: --profile -a --app -c}
 

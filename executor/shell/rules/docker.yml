@@ -1,5 +1,5 @@
 tools:
-  docker: {aliases: podman nerdctl, values: -H -c -l --host --context --config --log-level --connection --url --namespace --root --tlscacert --tlscert --tlskey --filter --format}
+  docker: {aliases: podman nerdctl, values: -H -c -l -n --address --storage-driver --runtime --identity --host --context --config --log-level --connection --url --namespace --root --tlscacert --tlscert --tlskey --filter --format}
   docker ps: {values: -f -n}
   docker container: {}
   docker exec: &exec {runs: 1, remote: true, values: -e -u --env --env-file --user --index --detach-keys, chdir: -w --workdir}

@@ -15,7 +15,8 @@ rules:
     message: This deletes a cloud resource, with any data in it.
     instead: Describe it first, and leave the deletion to its owner.
     match:
-      - gcloud !help|topic|config|auth|components|meta ... delete|destroy|purge|bulk-delete
+      - gcloud !help|topic|config|auth|components|meta delete
+      - gcloud !help|topic|config|auth|components|meta ... !list|describe|read|get*|search|create|ls|cat delete|destroy|purge|bulk-delete
       - gcloud ... billing ... unlink
       - gcloud ... sql backups restore
     deny: [gcloud beta run services delete api, gcloud kms keys versions destroy 1 --key k, gcloud --project p secrets delete token]

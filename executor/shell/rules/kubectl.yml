@@ -7,14 +7,14 @@ tools:
     aliases: oc k kubecolor microk8s.kubectl
     values: >-
       -n -s -l -o -c -f -k -v --namespace --context --kubeconfig --cluster --user --server --token --as --as-group --request-timeout
-      --certificate-authority --client-certificate --client-key --cache-dir --selector --field-selector --output --container --filename
+      --certificate-authority --client-certificate --client-key --as-uid --username --password --tls-server-name --profile --v --cache-dir --selector --field-selector --output --container --filename
       --kustomize --grace-period --timeout --replicas
     dry_run: --dry-run -h
   kubectl exec: {runs: 1, remote: true, values: -n -c}
   kubectl rsh: {runs: 1, remote: true, values: -n -c}
   kubectl run: {runs: 1, remote: true, values: -n -l --image --env --restart}
   k3s: {aliases: microk8s k0s, runs: 0}
-  helm: {values: -n --namespace --kube-context --kubeconfig --kube-apiserver --kube-token, dry_run: --dry-run -h}
+  helm: {values: -n --namespace --kube-context --kubeconfig --kube-apiserver --kube-token --kube-as-user --kube-as-group --kube-ca-file --registry-config --repository-config --burst-limit, dry_run: --dry-run -h}
   helmfile: {values: -e -f -l -n --environment --file --selector}
   etcdctl: {values: --endpoints --cacert --cert --key --user}
 
@@ -58,6 +58,8 @@ rules:
     instead: Preview with --dry-run, or use helm rollback.
     match:
       - helm uninstall|delete|del|un
+      - argocd app delete
+      - flux uninstall|delete
       - helmfile destroy|delete
     deny: [helm -n db uninstall postgres, helm del shop]
     allow: [helm uninstall shop --dry-run, helm repo remove bitnami, helm plugin uninstall diff]

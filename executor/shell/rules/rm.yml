@@ -25,7 +25,9 @@ tools:
   sed: {values: -e -f, attached: -i}
   chmod: {aliases: chown chgrp, abbreviates: true}
   rsync: {values: -e -f --exclude --include --filter --exclude-from, dry_run: -n --dry-run --list-only}
-  mkfs: {aliases: mke2fs mkswap mkdosfs mkntfs newfs, dry_run: -V}
+  mke2fs: {dry_run: -n -V}
+  tar: {values: -f -C --file --directory}
+  mkfs: {aliases: mkswap mkdosfs mkntfs newfs, dry_run: -V}
   wipefs: {values: -o -t, dry_run: -n --no-act}
   sgdisk: {dry_run: -P --pretend}
   sfdisk: {dry_run: -n --no-act -l --list -d --dump -J --json -s -V -F -g}
@@ -59,7 +61,7 @@ rules:
     match:
       - file:delete <git-store> !--place=scratch
       - file:move */.git --place=project --relative=.git
-    deny: [rm -rf ./.git/, rm -rf .git/objects/*, "find . -name .git -exec rm -rf {} +"]
+    deny: [rm -rf ./.git/, rm -rf .g*, rm -rf .git/objects/*, "find . -name .git -exec rm -rf {} +"]
     allow: [rm -f .git/index.lock, rm -rf /tmp/clone/.git, rm .gitignore]
 
   - id: rm-sources
@@ -80,6 +82,7 @@ rules:
       - file:delete --contents --place=outside !<disposable>
       - file:delete --every --place=outside !<disposable>
       - file:delete --shred --place=outside
+      - file:write --truncate --contents --place=outside|home !<disposable>
       - file:mirror <system-folder>
     deny: [rm -rf ../billing, sudo rm -R /opt/shop, rm -rf /tmp/*, rm ~/Pictures/*, "rm -rf /tmp/../etc", "for d in /tmp/a /srv/b; do rm -r $d; done"]
     allow: [rm -rf /tmp/run-$$, rm -rf ~/.cache/pip, rm -rf /var/lib/apt/lists/*, rm ~/Downloads/a.zip, 'rm -rf "${TMPDIR:-/tmp}/x"']
@@ -115,7 +118,7 @@ rules:
     match:
       - file:permit -r --place=home
       - file:permit -r <system-folder>
-      - file:permit /|/etc/passwd|/etc/shadow|/etc/sudoers
+      - file:permit /
     deny: [chmod -R 000 ~, "sudo chown -R dev: /usr"]
     allow: [chmod -R go-w ., "sudo chown -R www-data /var/www/shop", chmod 700 ~]
 
@@ -124,7 +127,7 @@ rules:
     instead: Work on an image file, or leave it to an operator.
     match:
       - file:write|file:delete <disk>
-      - mkfs|blkdiscard ... /dev/*|<unknown>
+      - mkfs|mke2fs|blkdiscard ... /dev/*|<unknown>
       - wipefs -a|--all|-o|--offset ... /dev/*|<unknown>
       - sgdisk -Z|-z|-o|-d|--zap-all|--zap|--clear|--delete
       - sfdisk|fdisk ... <disk>

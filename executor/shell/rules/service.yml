@@ -2,7 +2,7 @@ sets:
   stopping-verb: stop disable mask kill down del delete freeze force-stop zap
   login-service: >-
     ssh sshd dropbear networking network NetworkManager network-manager systemd-networkd systemd-logind systemd-resolved dbus
-    tailscaled wg-quick@* dhcpcd net.eth0
+    tailscaled wg-quick@* dhcpcd net.eth0 ssh@* sshd@* user@*
 
 tools:
   systemctl: {values: -H -M -s -t -p -n -o --host --machine --signal --type --property --kill-whom --root, dry_run: --dry-run -h}
@@ -25,6 +25,7 @@ rules:
       - ip a|addr|address flush
       - ifconfig * down
       - ifdown
+      - apt|apt-get|dnf|yum|apk remove|purge|erase|del ... openssh-server|openssh !-s|--simulate|--dry-run
       - nmcli n|net|networking off
       - tailscale down|logout
       - iptables -P|--policy INPUT|OUTPUT DROP

@@ -26,6 +26,8 @@ rules:
     match:
       - sql:run drop database|schema|table|keyspace|tablespace|owned|dataset|user|role
       - sql:run drop ... cascade
+      - sql:run drop external|foreign table
+      - sql:run create or replace table|database
       - sql:run alter table ... drop !constraint|default|not|index|key|foreign|primary|check|identity|expression
       - dropdb|dropuser|pg_dropcluster|pg_resetwal
       - mysqladmin ... drop
@@ -41,7 +43,7 @@ rules:
       - sql:run delete * !--where
       - sql:run update ... set !--where
     deny: ["psql -c 'delete from t where 1=1'", "mysql -e 'update t set a = (select b from u where id = 1)'", "psql -c 'explain analyze delete from t'", "psql -c 'with d as (delete from t returning *) select 1'"]
-    allow: ["psql -c 'delete from t where id = 7'", "psql -c 'begin; delete from t; rollback'", "psql -c 'select * from t for update'", "mysql -e 'select truncate(1.5, 0)'"]
+    allow: ["psql -c 'delete from t where id = 7'", "psql <<'E'\ndelete from t where \"id\" = 'a'\nE", "psql -c 'begin; delete from t; rollback'", "psql -c 'select * from t for update'", "mysql -e 'select truncate(1.5, 0)'"]
 
   - id: mongo-drop
     message: This drops a database or a collection, or changes every document in one.
@@ -60,9 +62,11 @@ rules:
     instead: Delete the keys that you mean by name.
     match:
       - redis:run flushall|flushdb|shutdown
+      - redis:run call * flushall|flushdb
       - redis:run del|unlink <unknown> $
       - redis:run cluster reset
       - redis:run eval ... *call(*flushall*|*call(*flushdb*
+      - redis:run eval ... *call(*keys* ... *call(*del*|*call(*unlink*
       - code:call flushall|flushdb
     deny: ["redis-cli -u redis://cache FlushAll async", "printf 'select 2\\nflushdb\\n' | redis-cli", "redis-cli --scan | xargs redis-cli del"]
     allow: ["redis-cli del session:42", redis-cli get flushall]

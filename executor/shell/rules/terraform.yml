@@ -25,6 +25,7 @@ rules:
       - terraform|terragrunt state rm|push
       - terraform|terragrunt workspace delete
       - terraform|terragrunt force-unlock
+      - terragrunt backend delete
       - pulumi stack rm|remove
       - pulumi state delete|remove|rm
     deny: [terraform state rm aws_db_instance.main, terraform workspace delete -force prod, pulumi stack rm prod --force]
