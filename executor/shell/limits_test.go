@@ -52,6 +52,8 @@ func TestLimitsAsk(t *testing.T) {
 		"loops":         strings.Repeat("for i in 1 2 3 4; do ", 30) + "ls" + strings.Repeat("; done", 30),
 		"files":         fill(1000, "echo x > f;", "cat f f > f;", ""),
 		"reruns":        "echo 'sh f; sh f' > f; sh f",
+		"tildes":        fill(size/2, "HOME=", "a", "; echo") + fill(size/2, "", " ~", ""),
+		"calls":         fill(size/2, "f() { export", " a", "; }") + fill(size/2, "", ";f", ""),
 		"traps":         `t='trap "$t" EXIT'; eval "$t"`,
 	} {
 		findings := rulebook(t).Judge(exampleInput(command))

@@ -112,7 +112,7 @@ func (ws words) match(s string) bool {
 			}
 			continue
 		}
-		if s != "" && glob != "" && differ(glob[0], s[0]) {
+		if s != "" && glob != "" && (differ(glob[0], s[0]) || differ(glob[len(glob)-1], s[len(s)-1])) {
 			continue
 		}
 		if wildcard(len(glob), len(s),

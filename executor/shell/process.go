@@ -23,8 +23,9 @@ func (w *walker) processActs(c *call) {
 		if verb == "kill" && slices.ContainsFunc(c.values("-s", "--signal"), words{"*HUP", "*USR1"}.match) {
 			verb = "reload"
 		}
-		for i := 1; i < len(c.operands); i++ {
-			w.control(verb, c.operands[i], c.has("-H", "--host", "-M", "--machine"))
+		elsewhere := c.has("-H", "--host", "-M", "--machine")
+		for i := 1; i < len(c.operands) && w.spend(len(verb)); i++ {
+			w.control(verb, c.operands[i], elsewhere)
 		}
 	case "service":
 		w.control(c.operand(1), c.operand(0), false)
@@ -35,8 +36,9 @@ func (w *walker) processActs(c *call) {
 			w.control(verb, "nginx", false)
 		}
 	case "pg_ctl", "pg_ctlcluster", "apachectl", "mysqladmin":
+		elsewhere := c.has("-h", "--host")
 		for _, verb := range c.operands {
-			w.control(verb, controlled(c.program), c.has("-h", "--host"))
+			w.control(verb, controlled(c.program), elsewhere)
 		}
 	default:
 		if strings.Contains(c.file, "/init.d/") || strings.Contains(c.file, "/rc.d/") {
@@ -122,10 +124,12 @@ func takeSignal(args []string) (signal string, rest []string) {
 func (w *walker) kill(original *call) {
 	signal, args := takeSignal(original.args)
 	c := w.book.parseCall(slices.Concat([]string{original.program}, args))
-	for _, given := range c.values("-s", "--signal") {
-		if c.program != "pkill" || !c.has("-s") { // pkill -s is a session
-			signal = strings.TrimPrefix(strings.ToUpper(given), "SIG")
-		}
+	given := c.values("-s", "--signal")
+	if c.program == "pkill" { // whose -s is a session
+		given = c.values("--signal")
+	}
+	if len(given) > 0 {
+		signal = strings.TrimPrefix(strings.ToUpper(given[len(given)-1]), "SIG")
 	}
 	if (words{"0", "CONT", "WINCH"}).match(signal) {
 		return
@@ -142,6 +146,7 @@ func (w *walker) kill(original *call) {
 	} else if len(targets) == 0 && c.has("-u", "-U", "--user", "--euid", "--uid") && !c.has("-P", "-t", "-F", "-g") {
 		send("-1", nil)
 	}
+	byPattern, ending := c.program == "pkill" || c.has("-r", "--regexp"), exactness(c)
 	for i, target := range targets {
 		expression, listed := strings.CutPrefix(target, pidsOf)
 		switch {
@@ -150,8 +155,8 @@ func (w *walker) kill(original *call) {
 			send("-1", nil)
 		case listed:
 			send(expression, w.selector(expression))
-		case c.program == "pkill" || c.has("-r", "--regexp"):
-			send(target, w.selector(processExpression(target)+exactness(c)))
+		case byPattern:
+			send(target, w.selector(processExpression(target)+ending))
 		default:
 			send(path.Base(target), nil)
 		}
@@ -180,9 +185,9 @@ func processExpression(pattern string) string {
 
 // selector compiles an expression that picks names by their beginning. It is nil if it can't be read.
 func (w *walker) selector(expression string) *regexp.Regexp {
-	const costPerByte = 16
-	if strings.Contains(expression, "{") || !w.spend(costPerByte*(8+len(expression))) {
-		return nil // counted repetition compiles to a program far longer than its text
+	const costPerByte = 128
+	if (words{"*{*", `*\p*`}).match(expression) || !w.spend(costPerByte*(8+len(expression))) {
+		return nil // counts and classes can compile to far more than their text
 	}
 	re, err := regexp.Compile("(?i)^(?:" + expression + ")")
 	if err != nil {

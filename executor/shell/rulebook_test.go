@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -109,6 +110,22 @@ func TestUserPack(t *testing.T) {
 	}
 	if b.Digest() != windows.Digest() || b.Digest() == rulebook(t).Digest() {
 		t.Error("the digest should follow the rules, and not their line ends")
+	}
+}
+
+func TestTheManualsPackLoads(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/shell-guard.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(manual), "```yaml\n")
+	text, _, _ = strings.Cut(text, "```")
+	b, err := loadPack(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, ok := b.Rule("fly-destroy"); !ok {
+		t.Error("the manual's rule is missing")
 	}
 }
 

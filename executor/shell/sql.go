@@ -30,7 +30,7 @@ func (w *walker) sql(client, text string, mysql bool) string {
 			open[top] = append(open[top], token)
 			open = append(open, nil)
 		case token == ")" && top > 0:
-			if len(open[top]) == 1 || len(open[top]) == 3 && open[top][1] == "=" || slices.Contains(open[top], "analyze") {
+			if n := len(open[top]); n == 1 || n == 3 && open[top][1] == "=" || n < 16 && slices.Contains(open[top], "analyze") {
 				open[top-1] = append(open[top-1], open[top]...) // (true), (1=1) and (ANALYZE) belong to their statement
 			}
 			closeLevel()
@@ -158,7 +158,7 @@ func sqlToken(text string, mysql bool) (token, rest string) {
 		}
 	}
 	if n := wordLength(text); n > 0 {
-		if token = strings.ToLower(text[:n]); token == "go" { // the separator in T-SQL
+		if token = strings.ToLower(text[:n]); token == "go" && strings.HasPrefix(text[n:], "\n") { // the separator in T-SQL
 			token = ";"
 		}
 		return token, text[n:]

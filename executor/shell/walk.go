@@ -1,12 +1,8 @@
 package shell
 
 import (
-	"errors"
-	"io"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -87,6 +83,9 @@ func (w *walker) spend(n int) bool {
 	return w.budget >= 0
 }
 
+// span is the length of a piece of the command, which is charged each time that it is followed again.
+func span(from, to syntax.Pos) int { return max(0, int(to.Offset())-int(from.Offset())) }
+
 // nested runs f one level deeper, unless that passes a limit.
 func (w *walker) nested(f func() string) string {
 	if w.depth >= MaxDepth {
@@ -103,65 +102,6 @@ func (w *walker) nested(f func() string) string {
 		return unknown
 	}
 	return out
-}
-
-var (
-	parsers    = sync.Pool{New: func() any { return syntax.NewParser() }}
-	errTooDeep = errors.New("cannot parse a command nested this deeply")
-)
-
-// shallowReader fails once its caller's stack is deep. The parser recurses without a limit, and a
-// stack overflow can't be recovered from; but it must come back for more input every kilobyte.
-type shallowReader struct{ io.Reader }
-
-func (r shallowReader) Read(p []byte) (int, error) {
-	const maxFrames = 40 * MaxDepth
-	var frame [1]uintptr
-	if runtime.Callers(maxFrames, frame[:]) > 0 {
-		return 0, errTooDeep
-	}
-	return r.Reader.Read(p)
-}
-
-// parse returns the statements of text, or those before its first error.
-func (w *walker) parse(text string) ([]*syntax.Stmt, error) {
-	const parserSetup, parserBuffer = 16, 1024
-	if !w.spend(parserSetup + len(text)) {
-		return nil, nil
-	}
-	var source io.Reader = strings.NewReader(text)
-	if len(text) > parserBuffer {
-		source = shallowReader{source}
-	}
-	parser, _ := parsers.Get().(*syntax.Parser)
-	file, err := parser.Parse(source, "")
-	parsers.Put(parser)
-	if file == nil || errors.Is(err, errTooDeep) {
-		return nil, err
-	}
-	return file.Stmts, err
-}
-
-func (w *walker) script(text, stdin string) string {
-	stmts, err := w.parse(text)
-	if errors.Is(err, errTooDeep) {
-		w.act("shell:limit", "depth")
-	} else if err != nil {
-		problem := "syntax"
-		if strings.Contains(text, unknown) {
-			problem = "script"
-		}
-		w.act("shell:unreadable", problem)
-		stmts = stmts[:max(0, len(stmts)-1)] // the last one may be half built; a shell runs the others
-	}
-	return w.list(stmts, stdin)
-}
-
-// scriptIfShell judges text that may be meant for something else, so failing to parse is no cause for alarm.
-func (w *walker) scriptIfShell(text string) {
-	if stmts, err := w.parse(text); err == nil {
-		w.list(stmts, "")
-	}
 }
 
 func (w *walker) list(stmts []*syntax.Stmt, stdin string) string {
@@ -326,7 +266,7 @@ func (w *walker) forLoop(loop *syntax.ForClause, stdin string) string {
 	}
 	var out strings.Builder
 	for _, item := range items {
-		if w.spend(len(loop.Do)) {
+		if w.spend(span(loop.DoPos, loop.DonePos)) {
 			w.set(iter.Name.Value, item)
 			out.WriteString(w.list(loop.Do, stdin))
 		}
@@ -344,7 +284,7 @@ func (w *walker) whileLoop(loop *syntax.WhileClause, stdin string) string {
 	}
 	var out strings.Builder
 	for _, input := range inputs {
-		if w.spend(len(loop.Cond) + len(loop.Do)) {
+		if w.spend(span(loop.WhilePos, loop.DonePos)) {
 			w.list(loop.Cond, input)
 			out.WriteString(w.list(loop.Do, input))
 		}
@@ -354,7 +294,11 @@ func (w *walker) whileLoop(loop *syntax.WhileClause, stdin string) string {
 
 // callFunction follows a function's body. Nil args are unknown ones.
 func (w *walker) callFunction(f *function, args []string, stdin string) string {
-	f.called, f.running = true, true
+	f.called = true
+	if f.body == nil || !w.spend(span(f.body.Pos(), f.body.End())) {
+		return unknown
+	}
+	f.running = true
 	outer := w.vars["@"]
 	w.vars["@"] = args
 	out := w.statement(f.body, stdin)

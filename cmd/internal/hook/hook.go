@@ -135,7 +135,11 @@ func (a Agent) Decode(stdin io.Reader) (Request, error) {
 	}
 	// The command starts in another folder, but cwd is still the project: say so in the shell's words.
 	if dir, _ := arguments.text("workdir", "dir_path", "directory", "working_directory"); dir != "" && dir != cwd {
-		command = "cd -- " + shellQuote(dir) + "\n" + command
+		word := shellQuote(dir)
+		if rest, ok := strings.CutPrefix(dir+"/", "~/"); ok {
+			word = "~/" + shellQuote(rest)
+		}
+		command = "cd -- " + word + "\n" + command
 	}
 	return Request{Command: command, Cwd: cwd}, nil
 }

@@ -1,5 +1,5 @@
 sets:
-  stopping-verb: stop disable mask kill down del delete freeze force-stop zap
+  stopping-verb: stop disable mask kill down del delete remove freeze force-stop zap
   login-service: >-
     ssh sshd dropbear networking network NetworkManager network-manager systemd-networkd systemd-logind systemd-resolved dbus
     tailscaled wg-quick@* dhcpcd net.eth0 ssh@* sshd@* user@*

@@ -2,7 +2,7 @@
 tools:
   sh: {aliases: bash zsh dash ksh ash mksh fish, runs: 0, values: -o -O --rcfile --init-file, dry_run: -n --version}
   sudo: {aliases: doas run0, runs: 0, language: shell, values: -u -g -h -p -C -R -T -U -r -t --user --group --host --prompt, chdir: -D --chdir, dry_run: -l --list -v}
-  su: {aliases: sg, language: shell, text: -c --command --session-command, values: -s -g -G --shell}
+  su: {language: shell, text: -c --command --session-command, values: -s -g -G --shell}
   runuser: {runs: 0, language: shell, text: -c --command, values: -u -l -g -G -s --user}
   pkexec: {runs: 0, values: --user}
   env: {runs: 0, language: shell, text: -S --split-string, values: -u --unset, chdir: -C --chdir}
