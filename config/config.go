@@ -19,6 +19,7 @@ type Config struct {
 	Access   Access              `yaml:"access,omitempty"`
 	Services map[string]*Service `yaml:"services,omitempty"`
 	Delivery `yaml:",inline"`
+	Nats     `yaml:",inline"`
 
 	Broken map[string]error `yaml:"-" json:"-"` // services that could not be read, and why
 	Digest string           `yaml:"-" json:"-"` // of the resolved configuration

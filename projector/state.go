@@ -19,11 +19,13 @@ type State struct {
 	Frozen       *Freeze             `json:"frozen,omitempty"`
 	ConfigDigest string              `json:"config_digest,omitempty"`
 	Alerts       map[string]string   `json:"alerts,omitempty"` // those of the host, by rule
+	Counts       Counts              `json:"counts"`
 }
 
 // Request is a request that has no outcome yet.
 type Request struct {
 	Seq      uint64        `json:"seq"`
+	At       events.Moment `json:"at"`
 	Service  string        `json:"service"`
 	Action   events.Action `json:"action"`
 	Source   events.Source `json:"source"`
@@ -65,10 +67,11 @@ func (s *State) Apply(e *events.Event) {
 		alerts = &s.Alerts
 	}
 	request := s.Open[e.Request]
+	s.Counts.apply(e, request)
 
 	switch {
 	case e.Type == events.Requested:
-		s.Open[e.Request] = &Request{Seq: e.Seq, Service: e.Service, Action: e.Action, Source: e.Source}
+		s.Open[e.Request] = &Request{Seq: e.Seq, At: e.Moment, Service: e.Service, Action: e.Action, Source: e.Source}
 		s.NewestID = max(s.NewestID, e.Request)
 		service.Busy++
 	case e.Type == events.Verdict && request != nil && e.IsApproved():

@@ -14,7 +14,6 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/events/stream"
 	"sermo/executor"
 	"sermo/executor/monitor"
 	"sermo/signer/journal"
@@ -32,6 +31,7 @@ type daemon struct {
 	executor *executor.Executor
 	monitor  *monitor.Monitor // nil on demand
 	delivery delivery
+	nats     nats
 	logFile  *os.File // on demand
 
 	// The daemon ends in two steps: it stops taking work, and once the requests
@@ -125,17 +125,14 @@ func (d *daemon) start(cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	delivery, err := stream.Open(d.streamOptions(cfg), state.Seq)
-	if errors.Is(err, stream.ErrAhead) {
-		return journal.Damaged(err)
-	} else if err != nil {
+	if err := d.openStream(cfg, state.Seq); err != nil {
 		return err
 	}
 	if d.executor, err = executor.New(cfg, d.journal, state); err != nil {
 		return err
 	}
 	d.executor.Listen(d.countForSnapshot)
-	d.part(func(ctx context.Context) error { return delivery.Run(ctx, d.executor.Deliver) })
+	d.part(d.runStream)
 
 	// With the disk full past the reserve, status must still answer.
 	if err := errors.Join(d.executor.Configure(cfg, nil), d.executor.Recover()); errors.Is(err, journal.ErrFull) {
@@ -150,7 +147,7 @@ func (d *daemon) start(cfg *config.Config) error {
 		d.monitor = monitor.New(d.executor)
 		d.monitor.Watch(d.serving, cfg)
 	}
-	return d.deliver(cfg)
+	return errors.Join(d.configureStream(cfg), d.deliver(cfg))
 }
 
 // part runs something that lasts as long as the daemon, and takes it down if it fails.
@@ -181,7 +178,7 @@ func (d *daemon) reload(by *events.Actor) (cfg *config.Config, changed bool, err
 		err = cfg.Err()
 	}
 	if err == nil {
-		err = d.checkDelivery(cfg)
+		err = errors.Join(d.checkStream(cfg), d.checkDelivery(cfg))
 	}
 	if err == nil {
 		err = d.executor.Configure(cfg, by)
@@ -192,7 +189,7 @@ func (d *daemon) reload(by *events.Actor) (cfg *config.Config, changed bool, err
 	if d.monitor != nil {
 		d.monitor.Watch(d.serving, cfg)
 	}
-	return cfg, cfg.Digest != old.Digest, errors.Join(d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
+	return cfg, cfg.Digest != old.Digest, errors.Join(d.configureStream(cfg), d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
 }
 
 const reloadAlert = "config_reload"

@@ -3,15 +3,10 @@ package daemon
 import (
 	"sermo/cmd/internal/api"
 	"sermo/config"
-	"sermo/events/stream"
 )
 
 // delivery is what carries events off the host.
 type delivery struct{}
-
-func (d *daemon) streamOptions(cfg *config.Config) stream.Options {
-	return stream.Options{Dir: cfg.Paths.State.Join("stream"), Log: d.journal, Subscribers: cfg.Subscribers}
-}
 
 // checkDelivery refuses a reload that delivery could not follow.
 func (d *daemon) checkDelivery(*config.Config) error { return nil }

@@ -139,7 +139,7 @@ func (d *daemon) prune() {
 		return
 	}
 	snapshot, seq := d.snapshot()
-	err := d.journal.Prune(time.Now().Add(-retain.D()), min(seq, d.delivered()), snapshot)
+	err := d.journal.Prune(time.Now().Add(-retain.D()), min(seq, d.delivered(), d.subscribed()), snapshot)
 	message := "old events are being pruned again"
 	if err != nil {
 		message = err.Error()

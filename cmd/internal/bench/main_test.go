@@ -1,0 +1,51 @@
+// Package bench measures the built programs beside their peers and the machine's
+// own limits, in one run. docs/performance.md has the method and the figures.
+package bench
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"sermo/cmd/internal/hosttest"
+)
+
+func TestMain(m *testing.M) { hosttest.Main(m) }
+
+// race times the contestants in turn, round after round, so that all of them meet
+// the same noise. It returns the median of each.
+func race(rounds int, contestants ...func() time.Duration) []time.Duration {
+	times := make([][]time.Duration, len(contestants))
+	for range rounds {
+		for i, run := range contestants {
+			times[i] = append(times[i], run())
+		}
+	}
+	medians := make([]time.Duration, len(times))
+	for i := range times {
+		medians[i] = median(times[i])
+	}
+	return medians
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+// timed makes a contestant of f.
+func timed(f func()) func() time.Duration {
+	return func() time.Duration {
+		start := time.Now()
+		f()
+		return time.Since(start)
+	}
+}
+
+func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
