@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"sermo/config"
 	"sermo/events/stream"
@@ -37,3 +38,6 @@ func (d *daemon) subscribed() uint64 {
 	_, last := d.journal.Bounds()
 	return last
 }
+
+// natsRoutes adds the fleet's routes to the daemon's socket.
+func (d *daemon) natsRoutes(*http.ServeMux) {}
