@@ -26,7 +26,7 @@ import (
 )
 
 // Patience is how long a test waits for something that should happen.
-const Patience = 60 * time.Second
+const Patience = 40 * time.Second
 
 // Host is a scratch host. Its configuration is Dir/sermo.yml.
 type Host struct {

@@ -44,6 +44,7 @@ type Commands = map[string]func(ts *testscript.TestScript, neg bool, args []stri
 //	signal NAME PID
 //	damaged                    the log need not verify at the end
 func RunScripts(t *testing.T, dir string, extra Commands, wrap ...string) {
+	t.Parallel()
 	commands := Commands{
 		"sermo": sermo, "exits": exits, "as": as, "await": await, "daemon": daemon, "pid": pid,
 		"capture": capture, "alive": alive, "gone": gone, "signal": signal,
