@@ -24,15 +24,26 @@ func Clip(s string) string {
 // Printable spells out the characters of s that a terminal would act on. Line
 // breaks and tabs stay.
 func Printable(s string) string {
+	if !strings.ContainsFunc(s, acts) {
+		return s
+	}
 	var b strings.Builder
 	for _, r := range s {
-		if r == '\n' || r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
+		if acts(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
 			b.WriteRune(r)
-			continue
 		}
-		b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 	}
 	return b.String()
+}
+
+// acts counts a byte that is not UTF-8 too, since some terminals take it for a control.
+func acts(r rune) bool {
+	if r <= '~' {
+		return r < ' ' && r != '\n' && r != '\t'
+	}
+	return r == unicode.ReplacementChar || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
 // Span writes a duration to the precision that a person wants: 3d4h, 12m5s, 40ms.

@@ -77,11 +77,15 @@ func (x *Executor) dropLock(e *events.Event) error {
 // heldLocks joins the locks in the log with those in the folder. One in either
 // place blocks, so neither deleting a file nor a reboot releases anything.
 func (x *Executor) heldLocks(files lock.Listing, service string) map[string]lock.Lock {
+	inFolder, inLog := files.Of(service), x.History(service).Locks
+	if len(inFolder)+len(inLog) == 0 {
+		return nil
+	}
 	held := map[string]lock.Lock{}
-	for _, file := range files.Of(service) {
+	for _, file := range inFolder {
 		held[file.Name] = file
 	}
-	for name, logged := range x.History(service).Locks {
+	for name, logged := range inLog {
 		held[name] = lock.Lock{Lock: logged}
 	}
 	return held

@@ -215,6 +215,17 @@ func (c *Call) Open(method, path string, body any) (io.ReadCloser, error) {
 	return client.Open(c, method, path, body)
 }
 
+// Relay prints the daemon's answer at path as it comes.
+func (c *Call) Relay(path string) error {
+	answer, err := c.Open(http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	_, err = io.Copy(c.Out, answer)
+	return err
+}
+
 // Ask calls the daemon and decodes its answer. With --json it prints the answer
 // as it came, and the caller's Printf does nothing.
 func Ask[Reply any](c *Call, method, path string, body any) (*Reply, error) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -36,23 +35,5 @@ func (s *StatusLine) Clear() {
 	if s.shown {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 		s.shown = false
-	}
-}
-
-// Table prints rows in columns.
-func (c *Call) Table(rows [][]string) {
-	widths := make([]int, len(rows[0]))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			line.WriteString(strings.ReplaceAll(cell, "\n", " "))
-			line.WriteString(strings.Repeat(" ", widths[i]+2-utf8.RuneCountInString(cell)))
-		}
-		c.Printf("%s\n", strings.TrimRight(line.String(), " "))
 	}
 }

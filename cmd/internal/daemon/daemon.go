@@ -132,6 +132,7 @@ func (d *daemon) start(cfg *config.Config) error {
 		return err
 	}
 	d.executor.Listen(d.countForSnapshot)
+	d.executor.Listen(releaseMemoryWhenQuiet())
 	d.part(d.runStream)
 
 	// With the disk full past the reserve, status must still answer.

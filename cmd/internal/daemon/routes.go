@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"io"
 	"net/http"
 	"os"
 
@@ -29,15 +30,17 @@ func (d *daemon) routes() *http.ServeMux {
 	return mux
 }
 
-func (d *daemon) hostStatus(c *call) (err error) {
-	status := api.Status{Sinks: d.sinks(), Daemon: api.Daemon{
+func (d *daemon) hostStatus(c *call) error {
+	status := api.Status{Services: d.executor.StatusOfAll(), Sinks: d.sinks(), Daemon: api.Daemon{
 		PID: os.Getpid(), Version: events.Version(), OnDemand: d.OnDemand,
 		Origin: d.journal.Origin(), ConfigDigest: d.executor.Config().Digest,
 	}}
-	if status.Services, err = d.executor.Status(); err != nil {
+	d.executor.View(func(s *projector.State) { status.Frozen, status.Alerts, status.Daemon.Seq = s.Frozen, s.Alerts, s.Seq })
+	if c.URL.Query().Get("format") == "text" {
+		c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, err := io.WriteString(c, status.Text())
 		return err
 	}
-	d.executor.View(func(s *projector.State) { status.Frozen, status.Alerts, status.Daemon.Seq = s.Frozen, s.Alerts, s.Seq })
 	return c.reply(status)
 }
 
@@ -46,7 +49,7 @@ func (d *daemon) serviceStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(status[0])
+	return c.reply(status)
 }
 
 func (d *daemon) reloadConfig(c *call) error {
