@@ -227,3 +227,13 @@ const ThenAlert Then = "alert"
 func (Then) Values() []string {
 	return Strings([]events.Action{events.Action(ThenAlert), events.Start, events.Stop, events.Restart, events.Reload})
 }
+
+// AnyOf is one value, or a list of which any will do.
+type AnyOf []string
+
+func (a *AnyOf) validate() error {
+	if len(*a) == 0 {
+		return errors.New("an empty list would match nothing; leave the key out to match everything")
+	}
+	return nil
+}

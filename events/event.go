@@ -45,11 +45,13 @@ const (
 )
 
 // Types lists every type of event.
-var Types = []Type{
+var Types = append([]Type{
 	Requested, Verdict, Outcome,
 	Observed, Locked, Renewed, Released, Reclaimed, Alert, Recovered, Frozen, Unfrozen, Configured,
+	Proposed, Approved, Rejected, Expired, Executing, Executed,
+	Decision, UnlockIssued, UnlockRevoked, RunStarted, ModelCall, Flagged, RunEnded,
 	Checkpoint, Opened, Rotated, Pruned, Torn,
-}
+}, fleetTypes...)
 
 // Event is one line of the log. Type decides which fields are set.
 type Event struct {
@@ -58,6 +60,9 @@ type Event struct {
 	Request string `json:"request,omitempty"`
 	Service string `json:"service,omitempty"`
 	Action  Action `json:"action,omitempty"`
+
+	Args Args `json:"args,omitempty"` // of a capability, whose name is the action
+	Lineage
 
 	Source  Source        `json:"source,omitempty"`
 	Actor   *Actor        `json:"actor,omitempty"`
@@ -70,18 +75,34 @@ type Event struct {
 	Message      string  `json:"message,omitempty"`
 	Checks       []Check `json:"checks,omitempty"`
 	ConfigDigest string  `json:"config_digest,omitempty"`
+	PolicyDigest string  `json:"policy_digest,omitempty"`
 
 	State State `json:"state,omitempty"`
 	Process
 	Orphans []Orphan `json:"orphans,omitempty"`
 
-	Lock *Lock      `json:"lock,omitempty"`
-	Log  *LogChange `json:"log,omitempty"`
-	Note string     `json:"note,omitempty"`
+	*Judgement
+	Lock     *Lock      `json:"lock,omitempty"`
+	Sandbox  *Sandbox   `json:"sandbox,omitempty"`
+	Proposal *Proposal  `json:"proposal,omitempty"`
+	Approval *Approval  `json:"approval,omitempty"`
+	Unlock   *Unlock    `json:"unlock,omitempty"`
+	Model    *Model     `json:"model,omitempty"`
+	Fleet    *Remote    `json:"fleet,omitempty"`
+	Log      *LogChange `json:"log,omitempty"`
+	Note     string     `json:"note,omitempty"`
 
 	Moment
 	Host    string `json:"host,omitempty"`
 	Version string `json:"version,omitempty"`
+}
+
+// Lineage ties an event to the larger thing that it is part of.
+type Lineage struct {
+	Run  string `json:"run,omitempty"` // of an agent
+	Plan string `json:"plan,omitempty"`
+	Step int    `json:"step,omitempty"` // of the plan, from 1
+	Undo bool   `json:"undo,omitempty"` // it undoes that step
 }
 
 // Decode parses one line of the log.
@@ -98,14 +119,15 @@ func (e *Event) IsApproved() bool { return e.Approved != nil && *e.Approved }
 
 // Reply starts a later event of the request that e belongs to.
 func (e *Event) Reply(t Type) *Event {
-	return &Event{Type: t, Request: e.Request, Service: e.Service, Action: e.Action, Source: e.Source}
+	return &Event{Type: t, Request: e.Request, Service: e.Service, Action: e.Action, Source: e.Source, Lineage: e.Lineage}
 }
 
 // Actor is a caller as the kernel reported it.
 type Actor struct {
-	UID  uint32 `json:"uid"`
-	User string `json:"user,omitempty"`
-	PID  int    `json:"pid,omitempty"`
+	UID   uint32 `json:"uid"`
+	User  string `json:"user,omitempty"`
+	PID   int    `json:"pid,omitempty"`
+	Agent bool   `json:"agent,omitempty"` // it called with less than an operator's rights
 }
 
 // Lock is a named lock on a service. Its TTL runs from the moment of the event

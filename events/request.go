@@ -83,6 +83,8 @@ type CheckKind string
 // The kinds of check.
 const (
 	CheckConfig     CheckKind = "config"      // the service's configuration is valid
+	CheckPolicy     CheckKind = "policy"      // named by the rule that decided
+	CheckProtected  CheckKind = "protected"   // the target is not vital to the host
 	CheckState      CheckKind = "state"       // the action makes sense now
 	CheckFreeze     CheckKind = "freeze"      // the kill switch is off
 	CheckLock       CheckKind = "lock"        // no lock is held

@@ -13,6 +13,9 @@ func (e *Event) Summary() string {
 	if e.Actor != nil {
 		by = "by " + e.Actor.String()
 	}
+	if e.Step > 0 {
+		by += fmt.Sprintf(" for step %d of plan %s", e.Step, e.Plan)
+	}
 	var pid string
 	if e.PID != 0 {
 		pid = fmt.Sprintf("(pid %d)", e.PID)
@@ -21,6 +24,18 @@ func (e *Event) Summary() string {
 	switch {
 	case e.Type == Requested && e.Actor == nil:
 		subject = words(string(e.Action), "by", string(e.Source), e.Rule)
+	case e.Type == Requested && len(e.Args) > 0:
+		subject = fmt.Sprint(e.Action, " ", e.Args, " ", by)
+	case e.Judgement != nil:
+		subject = words(e.Decision, e.rules(), by) + ": " + e.Command
+	case e.Unlock != nil:
+		subject = words(fmt.Sprintf("key %.12s", e.Unlock.ID), e.Unlock.Rule, e.Approval.signedBy(), by)
+	case e.Model != nil:
+		subject = fmt.Sprintf("%s %s, %d tokens in and %d out, %s", e.Model.Provider, e.Model.Name, e.Model.InputTokens, e.Model.OutputTokens, Span(e.Model.Took))
+	case e.Proposal != nil:
+		subject = fmt.Sprintf("plan %s (%s, for %q) %s", e.Plan, Count(len(e.Proposal.Steps), "step"), e.Proposal.Goal, by)
+	case e.Request == "" && e.Run+e.Plan != "":
+		subject = words(cmp.Or(e.Plan, e.Run), string(e.Result), e.Approval.signedBy(), by)
 	case e.Type == Verdict && e.IsApproved():
 		subject = words(string(e.Action), "approved")
 	case e.Type == Verdict:
@@ -41,6 +56,20 @@ func (e *Event) Summary() string {
 		return subject + text
 	}
 	return subject + ": " + text
+}
+
+func (j *Judgement) rules() (ids string) {
+	for _, objection := range j.Reasons {
+		ids += " " + objection.RuleID
+	}
+	return ids
+}
+
+func (a *Approval) signedBy() string {
+	if a == nil {
+		return ""
+	}
+	return "signed by " + cmp.Or(a.Approver, a.Key) + ", sent"
 }
 
 func (a *Actor) String() string {

@@ -155,7 +155,7 @@ func (x *Executor) Recover() error {
 				message = "the daemon ended while it ran; it will not be run again"
 			}
 			closing = append(closing, &events.Event{
-				Type: events.Outcome, Request: id, Service: open.Service, Action: open.Action, Source: open.Source,
+				Type: events.Outcome, Request: id, Service: open.Service, Action: open.Action, Source: open.Source, Lineage: open.Lineage,
 				Result: events.Interrupted, Message: message,
 			})
 		}

@@ -14,9 +14,12 @@ import (
 type State struct {
 	Seq          uint64              `json:"seq"`
 	Services     map[string]*Service `json:"services"`
-	Open         map[string]*Request `json:"open"`                // by id
+	Open         map[string]*Request `json:"open"` // by id
+	Plans        map[string]Plan     `json:"plans"`
+	Unlocks      map[string]Unlock   `json:"unlocks"`
 	NewestID     string              `json:"newest_id,omitempty"` // a later id cannot be a repeat
 	Frozen       *Freeze             `json:"frozen,omitempty"`
+	PolicyDigest string              `json:"policy_digest,omitempty"`
 	ConfigDigest string              `json:"config_digest,omitempty"`
 	Alerts       map[string]string   `json:"alerts,omitempty"` // those of the host, by rule
 	Counts       Counts              `json:"counts"`
@@ -24,12 +27,13 @@ type State struct {
 
 // Request is a request that has no outcome yet.
 type Request struct {
-	Seq      uint64        `json:"seq"`
-	At       events.Moment `json:"at"`
-	Service  string        `json:"service"`
-	Action   events.Action `json:"action"`
-	Source   events.Source `json:"source"`
-	Approved bool          `json:"approved,omitempty"`
+	Seq     uint64        `json:"seq"`
+	At      events.Moment `json:"at"`
+	Service string        `json:"service"`
+	Action  events.Action `json:"action"`
+	Source  events.Source `json:"source"`
+	events.Lineage
+	Approved bool `json:"approved,omitempty"`
 }
 
 // Freeze is who threw the kill switch, and why.
@@ -40,7 +44,7 @@ type Freeze struct {
 
 // New returns the state before any event.
 func New() *State {
-	return &State{Services: map[string]*Service{}, Open: map[string]*Request{}}
+	return &State{Services: map[string]*Service{}, Open: map[string]*Request{}, Plans: map[string]Plan{}, Unlocks: map[string]Unlock{}}
 }
 
 // Service returns what is known of a service, which may be nothing. Apply never
@@ -68,10 +72,13 @@ func (s *State) Apply(e *events.Event) {
 	}
 	request := s.Open[e.Request]
 	s.Counts.apply(e, request)
+	if e.Plan != "" {
+		s.applyToPlan(e)
+	}
 
 	switch {
 	case e.Type == events.Requested:
-		s.Open[e.Request] = &Request{Seq: e.Seq, At: e.Moment, Service: e.Service, Action: e.Action, Source: e.Source}
+		s.Open[e.Request] = &Request{Seq: e.Seq, At: e.Moment, Service: e.Service, Action: e.Action, Source: e.Source, Lineage: e.Lineage}
 		s.NewestID = max(s.NewestID, e.Request)
 		service.Busy++
 	case e.Type == events.Verdict && request != nil && e.IsApproved():
@@ -83,6 +90,8 @@ func (s *State) Apply(e *events.Event) {
 		service.finish(request, e)
 	case e.Type == events.Observed:
 		service.observe(e)
+	case e.Unlock != nil, e.Judgement != nil:
+		s.applyToUnlocks(e)
 	case e.Lock != nil:
 		service.changeLock(e)
 	case e.Type == events.Alert:
@@ -96,7 +105,7 @@ func (s *State) Apply(e *events.Event) {
 	case e.Type == events.Unfrozen:
 		s.Frozen = nil
 	case e.Type == events.Configured:
-		s.ConfigDigest = e.ConfigDigest
+		s.ConfigDigest, s.PolicyDigest = e.ConfigDigest, e.PolicyDigest
 	}
 }
 

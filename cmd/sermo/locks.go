@@ -70,7 +70,7 @@ func release(c *cli.Call) func([]string) error {
 
 func freeze(verb string) func(*cli.Call) func([]string) error {
 	return func(c *cli.Call) func([]string) error {
-		var f api.Freeze
+		var f api.Reason
 		c.Flags.StringVar(&f.Reason, "reason", "", "say why, for the log")
 		return func([]string) error {
 			e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/"+verb, f)

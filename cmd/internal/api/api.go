@@ -69,11 +69,6 @@ type Lock struct {
 	Owned   bool            `json:"owned,omitempty"` // it lasts as long as the calling process
 }
 
-// Freeze throws the kill switch, or takes it back.
-type Freeze struct {
-	Reason string `json:"reason,omitempty"`
-}
-
 // Configured is the answer to a reload.
 type Configured struct {
 	Digest   string `json:"config_digest"`

@@ -119,7 +119,7 @@ func (d *daemon) release(c *call) error {
 
 func (d *daemon) freeze(frozen bool) func(*call) error {
 	return func(c *call) error {
-		var f api.Freeze
+		var f api.Reason
 		if err := c.decode(&f); err != nil {
 			return err
 		}

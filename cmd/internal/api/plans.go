@@ -1,0 +1,97 @@
+package api
+
+import (
+	"encoding/json"
+
+	"sermo/events"
+)
+
+// Capability describes a typed operation.
+type Capability struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Tier        events.Tier     `json:"tier"`
+	Schema      json.RawMessage `json:"schema"` // of its arguments
+}
+
+// Capabilities is the answer of GET /v1/capabilities.
+type Capabilities struct {
+	Capabilities []Capability `json:"capabilities"`
+}
+
+// Call, posted to /v1/calls, runs a capability through the gate.
+type Call struct {
+	Capability string      `json:"capability"`
+	Args       events.Args `json:"args,omitempty"`
+	Reason     string      `json:"reason,omitempty"`
+	Run        string      `json:"run,omitempty"`
+	// ReadOnly refuses any capability that changes something, whatever policy allows.
+	ReadOnly bool `json:"read_only,omitempty"`
+	// DryRun returns the verdict, with a preview, in place of an outcome.
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// Called is the outcome of a Call, or the verdict of a dry run. A refusal is an
+// outcome too, and not an Error.
+type Called struct {
+	*events.Event
+	Output  json.RawMessage `json:"output,omitempty"` // from the host: capped, free of secrets, and not to be trusted
+	Preview *events.Preview `json:"preview,omitempty"`
+	DryRun  bool            `json:"dry_run,omitempty"`
+}
+
+// Propose, posted to /v1/plans, is answered with a projector.Plan. So are
+// GET /v1/plans/ID, and posts to /v1/plans/ID/approve (an events.Approval),
+// reject (a Reason) and execute, which waits for the end.
+type Propose struct {
+	Goal  string `json:"goal" yaml:"goal"`
+	Steps []Step `json:"steps" yaml:"steps"`
+	Run   string `json:"run,omitempty" yaml:"-"`
+	// DryRun returns the plan as it would be, with no id, and records nothing.
+	DryRun bool `json:"dry_run,omitempty" yaml:"-"`
+}
+
+// Step is one step of a plan to be proposed.
+type Step struct {
+	Capability string      `json:"capability" yaml:"capability"`
+	Args       events.Args `json:"args,omitempty" yaml:"args"`
+}
+
+// Reason says why, for the log.
+type Reason struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Approvers, from GET /v1/approvers, is what a client needs in order to sign.
+type Approvers struct {
+	Origin string   `json:"origin"`
+	Keys   []string `json:"keys"` // SHA256 fingerprints
+}
+
+// RunEvent, posted to /v1/runs, records a step of an agent's run.
+type RunEvent struct {
+	Run     string        `json:"run"`  // a ULID
+	Type    events.Type   `json:"type"` // RunStarted, ModelCall, Flagged or RunEnded
+	Message string        `json:"message,omitempty"`
+	Model   *events.Model `json:"model,omitempty"`
+	Plan    string        `json:"plan,omitempty"`
+	Result  events.Result `json:"result,omitempty"` // ok or failed
+}
+
+// Eval, posted to /v1/eval, is answered with its decision event.
+type Eval struct {
+	Command string   `json:"command"`
+	Cwd     string   `json:"cwd,omitempty"`
+	Home    string   `json:"home,omitempty"`
+	Hook    string   `json:"hook,omitempty"`
+	Packs   []string `json:"packs,omitempty"`
+	Unlock  []string `json:"unlock,omitempty"`
+	DryRun  bool     `json:"dry_run,omitempty"`
+}
+
+// IssueUnlock, posted to /v1/unlocks, is answered with its event.
+type IssueUnlock struct {
+	Unlock   events.Unlock   `json:"unlock"`
+	Approval events.Approval `json:"approval"`
+	Reason   string          `json:"reason,omitempty"`
+}
