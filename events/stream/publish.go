@@ -13,54 +13,40 @@ import (
 	"sermo/events"
 )
 
-// window is how many recent events the stream keeps at least when nobody else
-// reads it. Keeping the whole log would double its size and slow each start.
-const window = 100_000
+// window is how many recent events the stream keeps at least. Keeping the whole
+// log would double its size and slow each start.
+const window = 10_000
 
 // floor returns the seq from which the stream has to hold the log.
 func (s *Stream) floor(n *session) uint64 {
 	first, last := s.Log.Bounds()
 	next := s.delivered.Load() + 1
-	switch {
-	case n.inMemory:
+	if n.inMemory {
 		return next
-	case s.Subscribers != nil || last < window:
-		return first
 	}
-	return max(first, min(next, last-window+1))
+	return max(first, min(next, last-min(last, window)+1))
 }
 
 // reconcile leaves the stream as a stretch of the log with no gap, from where
-// publishing can go on. Whatever is not is deleted, to be published again.
-func (s *Stream) reconcile(n *session) error {
+// publishing can go on. It returns an error for a store that is anything else.
+func (s *Stream) reconcile(n *session) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 6*patience)
 	defer cancel()
-	var err error
 	if n.stream, err = n.js.Stream(ctx, Name); err == nil {
-		if err = s.compare(ctx, n); err == nil || errors.Is(err, ErrAhead) {
-			return err
-		}
-		slog.Warn("rebuilding the stream from the journal", "cause", err)
-		err = n.js.DeleteStream(ctx, Name)
-	}
-	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return s.compare(ctx, n)
+	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
-	n.first = s.floor(n)
-	n.last = n.first - 1
-	config := jetstream.StreamConfig{
-		Name: Name, Subjects: []string{"sermo.>"}, Metadata: map[string]string{"origin": s.Log.Origin()},
-		FirstSeq: n.first, DenyDelete: true, PersistMode: jetstream.AsyncPersistMode,
-		Duplicates: 100 * time.Millisecond, // the least there is: no message has an id
-	}
+	storage := jetstream.FileStorage
 	if n.inMemory {
-		config.Storage, config.PersistMode = jetstream.MemoryStorage, jetstream.DefaultPersistMode
+		slog.Warn("keeping the stream in memory until its disk has space")
+		storage = jetstream.MemoryStorage
 	}
-	n.stream, err = n.js.CreateStream(ctx, config)
-	return err
+	n.first = s.floor(n)
+	return n.create(ctx, s.Log.Origin(), n.first, storage)
 }
 
-// compare returns nil if the stream can be kept.
+// compare returns nil if the stream's ends fit the log.
 func (s *Stream) compare(ctx context.Context, n *session) error {
 	info := n.stream.CachedInfo()
 	n.first, n.last = info.State.FirstSeq, info.State.LastSeq
@@ -70,7 +56,7 @@ func (s *Stream) compare(ctx context.Context, n *session) error {
 		return errors.New("it holds another log")
 	case info.State.Msgs == 0:
 		return errors.New("it is empty")
-	case n.last < max(first, s.floor(n)-1) || n.first > s.floor(n) || info.State.Msgs != n.last-n.first+1:
+	case n.last < max(first, s.floor(n)-1) || n.first > s.floor(n) && n.last <= last || info.State.Msgs != n.last-n.first+1:
 		return fmt.Errorf("it holds %d events from %d to %d", info.State.Msgs, n.first, n.last)
 	}
 	newest, err := n.stream.GetMsg(ctx, n.last)
@@ -92,55 +78,71 @@ func (s *Stream) compare(ctx context.Context, n *session) error {
 	return err
 }
 
-// publish copies the log into the stream. Only the last line of each block asks
-// for an acknowledgement: if its sequence is right, none before it was dropped.
+// publish copies the log into the stream, and trims what has left the window.
 func (s *Stream) publish(ctx context.Context) error {
 	n := s.session
-	reader, err := s.Log.Read(n.last)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	for {
-		if n.last >= s.delivered.Load() {
-			n.caughtUp.Store(true)
-		}
-		block, err := reader.Next(ctx)
-		if err != nil {
+	n.caughtUp.Store(n.last >= s.delivered.Load())
+	return follow(ctx, s.Log, n.last, func(block []byte) error {
+		if err := n.write(ctx, block); err != nil {
 			return err
 		}
-		var h events.Head
-		for line := range events.Lines(block) {
-			if err := events.Peek(line, &h); err != nil {
-				return err
-			}
-			if block = block[len(line)+1:]; len(block) > 0 {
-				err = n.conn.Publish(Subject(&h), line)
-			} else {
-				err = n.publishAcked(ctx, &h, line)
-			}
-			if err != nil {
-				return err
-			}
+		n.caughtUp.Store(n.last >= s.delivered.Load())
+		if !n.trimming.TryLock() {
+			return nil
 		}
-		if floor := s.floor(n); floor > n.first+window {
-			if err := n.stream.Purge(ctx, jetstream.WithPurgeSequence(floor)); err != nil {
-				return err
-			}
+		defer n.trimming.Unlock()
+		if floor := min(s.floor(n), n.last); floor > n.first+window {
 			n.first = floor
+			return n.stream.Purge(ctx, jetstream.WithPurgeSequence(floor))
 		}
-	}
+		return nil
+	})
 }
 
-func (n *session) publishAcked(ctx context.Context, h *events.Head, line []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+var errScrubbed = errors.New("the scrub is done")
+
+// scrub reads the stream back through last. The store checks each message's
+// hash as it loads it, and passes over a bad one in silence, so the sign of
+// damage is a gap.
+func (s *Stream) scrub(parent context.Context, last uint64) error {
+	n := s.session
+	n.trimming.Lock()
+	defer n.trimming.Unlock()
+	next := n.first
+	if next > last || n.inMemory {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(parent, 6*patience)
 	defer cancel()
-	ack, err := n.js.Publish(ctx, Subject(h), line)
-	if err != nil {
-		return err
+	var h events.Head
+	err := n.read(ctx, next, func(line []byte) error {
+		if events.Peek(line, &h) != nil || h.Seq != next {
+			return events.ErrMalformed
+		}
+		if next++; next > last {
+			return errScrubbed
+		}
+		return nil
+	})
+	if errors.Is(err, errScrubbed) || parent.Err() != nil {
+		return parent.Err()
 	}
-	if n.last = ack.Sequence; n.last != h.Seq {
-		return fmt.Errorf("the stream stored event %d as %d", h.Seq, n.last)
+	return fmt.Errorf("its store has lost event %d", next)
+}
+
+// scrubEvery is how long damage among events already delivered can go unseen.
+const scrubEvery = time.Hour
+
+// keepScrubbing scrubs what a session found in the store, and then all of it from time to time.
+func (s *Stream) keepScrubbing(ctx context.Context, found uint64) error {
+	for last := found; ; last = s.delivered.Load() {
+		if err := s.scrub(ctx, last); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(scrubEvery):
+		}
 	}
-	return nil
 }

@@ -4,27 +4,31 @@
 // The stream is for delivery and is never the evidence: it is not synced, and
 // its store can lose messages in silence. So whenever anything looks wrong the
 // server is restarted and the stream reconciled with the log, as at start-up.
+// Clients from outside never reach that server: see Subscribers.
 package stream
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"sermo/config"
 	"sermo/events"
+	"sermo/events/stream/embedded"
 )
 
-// Name is the name of the stream.
-const Name = "SERMO"
+// The stream's name and its subjects.
+const (
+	Name     = "SERMO"
+	Subjects = "sermo.>"
+)
 
 // Subject returns sermo.TYPE.SERVICE. An event of no service has "_" there, and
 // a dot in a name, which would split the token, becomes "~".
@@ -37,9 +41,8 @@ func Subject(h *events.Head) string {
 
 // Options describe a stream.
 type Options struct {
-	Dir         string
-	Log         events.Log
-	Subscribers *config.Subscribers
+	Dir string
+	Log events.Log
 }
 
 // Stream is a running server whose stream follows a log.
@@ -47,6 +50,7 @@ type Stream struct {
 	Options
 	session   *session
 	delivered atomic.Uint64 // seq of the last event that the daemon's consumer got
+	failedAt  uint64        // and what that was when the last session ended
 }
 
 // ErrAhead means that the stream has events that the log has lost.
@@ -57,20 +61,30 @@ var ErrAhead = errors.New("the stream is ahead of the journal, which was cut bac
 func Open(o Options, after uint64) (*Stream, error) {
 	s := &Stream{Options: o}
 	s.delivered.Store(after)
-	return s, s.restart()
+	return s, s.restart(nil)
 }
 
-// restart starts a session, throwing the store away if that is what it takes.
-func (s *Stream) restart() (err error) {
-	if s.session, err = s.start(); err == nil || errors.Is(err, ErrAhead) {
-		return err
+// restart starts a session. It keeps the store if that fits the log and no damage
+// is known, or else builds a new one, in memory if the disk will not take it.
+func (s *Stream) restart(damage error) (err error) {
+	if hasSpace(s.Dir) {
+		if err = damage; err == nil {
+			if s.session, err = s.start(false); err == nil || errors.Is(err, ErrAhead) {
+				return err
+			}
+		}
+		slog.Warn("rebuilding the stream from the journal", "cause", err)
+		if err = os.RemoveAll(s.Dir); err == nil {
+			if s.session, err = s.start(false); err == nil {
+				return nil
+			}
+		}
 	}
-	slog.Warn("rebuilding the stream from the journal", "cause", err)
-	if err := os.RemoveAll(s.Dir); err != nil {
-		return err
+	if hasSpace(s.Dir) && err != nil {
+		return fmt.Errorf("cannot start the event stream in %s: %w", s.Dir, err)
 	}
-	if s.session, err = s.start(); err != nil {
-		return fmt.Errorf("cannot start the event stream: %w", err)
+	if s.session, err = s.start(true); err != nil {
+		return fmt.Errorf("cannot start the event stream in memory: %w", err)
 	}
 	return nil
 }
@@ -79,23 +93,27 @@ func (s *Stream) restart() (err error) {
 // in order, until ctx ends. deliver must not block.
 func (s *Stream) Run(ctx context.Context, deliver func(*events.Event)) error {
 	for {
-		began := s.delivered.Load()
+		found := s.session.last
 		group, session := errgroup.WithContext(ctx)
 		group.Go(func() error { return s.publish(session) })
 		group.Go(func() error { return s.consume(session, deliver) })
+		group.Go(func() error { return s.keepScrubbing(session, found) })
 		group.Go(func() error { return s.watch(session) })
+		began := time.Now()
 		err := group.Wait()
-		s.session.close()
+		s.session.server.Close()
 		if ctx.Err() != nil {
 			return nil
 		}
-		slog.Warn("restarting the stream", "cause", err)
-		if _, last := s.Log.Bounds(); s.delivered.Load() == began && began < last { // a restart has not helped
-			if err := os.RemoveAll(s.Dir); err != nil {
-				return err
+		if time.Since(began) < patience && s.delivered.Load() == s.failedAt { // a restart has not helped
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(time.Second):
 			}
 		}
-		if err := s.restart(); err != nil {
+		s.failedAt = s.delivered.Load()
+		if err := s.restart(err); err != nil {
 			return err
 		}
 	}
@@ -103,24 +121,8 @@ func (s *Stream) Run(ctx context.Context, deliver func(*events.Event)) error {
 
 // consume is the daemon's own consumer, which feeds the projector and all workers.
 func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error {
-	consumer, err := s.session.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: s.delivered.Load() + 1,
-	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(2048))
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
-	for {
-		message, err := messages.Next()
-		if err != nil {
-			return err
-		}
-		e, err := events.Decode(message.Data())
+	return s.session.read(ctx, s.delivered.Load()+1, func(line []byte) error {
+		e, err := events.Decode(line)
 		if err != nil {
 			return err
 		}
@@ -129,14 +131,14 @@ func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error
 		}
 		deliver(e)
 		s.delivered.Store(e.Seq)
-	}
+		return nil
+	})
 }
 
-// patience is how long the server may take over anything before it is restarted.
-const patience = 5 * time.Second
+const patience = embedded.Patience
 
-// watch ends a session that has stalled, or whose store is in the wrong place
-// for the space that the disk has.
+// watch ends a session that has stalled or lost its store, or whose store is in
+// the wrong place for the space that the disk has.
 func (s *Stream) watch(ctx context.Context) error {
 	ticker := time.NewTicker(patience)
 	defer ticker.Stop()
@@ -154,8 +156,16 @@ func (s *Stream) watch(ctx context.Context) error {
 		}
 		_, last := s.Log.Bounds()
 		stuckAt, waiting = delivered, delivered < last && s.session.caughtUp.Load()
-		if s.session.inMemory && hasSpace(s.Dir) {
+		switch {
+		case s.session.inMemory && hasSpace(s.Dir):
 			return errors.New("the disk has space again")
+		case !s.session.inMemory && !hasBlocks(s.Dir) && s.session.caughtUp.Load():
+			return errors.New("its store was deleted")
 		}
 	}
+}
+
+func hasBlocks(dir string) bool {
+	blocks, _ := fs.Glob(os.DirFS(dir), "jetstream/*/streams/*/msgs/*.blk")
+	return len(blocks) > 0
 }

@@ -10,12 +10,19 @@ import (
 	"sermo/signer/journal"
 )
 
-// nats is the embedded server.
-type nats struct{ stream *stream.Stream }
+// nats is the embedded servers.
+type nats struct {
+	stream      *stream.Stream
+	subscribers *stream.Subscribers
+}
 
-// openStream starts it. The executor's first event will be the one after seq.
+// openStream starts the stream. The executor's first event will be the one after seq.
 func (d *daemon) openStream(cfg *config.Config, after uint64) (err error) {
-	d.nats.stream, err = stream.Open(stream.Options{Dir: cfg.Paths.State.Join("stream"), Log: d.journal, Subscribers: cfg.Subscribers}, after)
+	d.nats.subscribers = &stream.Subscribers{Dir: cfg.Paths.State.Join("subscribers"), Log: d.journal}
+	if err := d.checkStream(cfg); err != nil { // before any service is started
+		return err
+	}
+	d.nats.stream, err = stream.Open(stream.Options{Dir: cfg.Paths.State.Join("stream"), Log: d.journal}, after)
 	if errors.Is(err, stream.ErrAhead) {
 		return journal.Damaged(err)
 	}
@@ -23,20 +30,24 @@ func (d *daemon) openStream(cfg *config.Config, after uint64) (err error) {
 }
 
 func (d *daemon) runStream(ctx context.Context) error {
-	return d.nats.stream.Run(ctx, d.executor.Deliver)
+	err := d.nats.stream.Run(ctx, d.executor.Deliver)
+	return errors.Join(err, d.nats.subscribers.Configure(nil))
 }
 
 // checkStream refuses a reload that the server could not follow.
-func (d *daemon) checkStream(*config.Config) error { return nil }
+func (d *daemon) checkStream(cfg *config.Config) error {
+	return d.nats.subscribers.Check(cfg.Subscribers)
+}
 
 // configureStream makes the server match cfg, once the daemon has recovered and
 // after each reload.
-func (d *daemon) configureStream(*config.Config) error { return nil }
+func (d *daemon) configureStream(cfg *config.Config) error {
+	return d.nats.subscribers.Configure(cfg.Subscribers)
+}
 
 // subscribed returns the seq through which every durable subscriber has the log.
 func (d *daemon) subscribed() uint64 {
-	_, last := d.journal.Bounds()
-	return last
+	return d.nats.subscribers.Through(d.executor.Config().Subscribers)
 }
 
 // natsRoutes adds the fleet's routes to the daemon's socket.
