@@ -2,7 +2,11 @@ package events
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"math/bits"
+	"time"
+	"unicode/utf8"
 )
 
 // Head holds the fields that place an event in the log, as slices of its line.
@@ -10,30 +14,40 @@ type Head struct {
 	Seq                            uint64
 	Type, Request, Service, Action []byte
 	Approved, Result               []byte // Approved is "true", "false" or empty
+	Time                           []byte
 }
 
 // Is reports whether the event has type t.
 func (h *Head) Is(t Type) bool { return string(h.Type) == string(t) }
 
+// When returns the event's time, which for a checkpoint is zero.
+func (h *Head) When() (t time.Time) {
+	if len(h.Time) > 0 {
+		_ = t.UnmarshalText(h.Time) // it stays zero
+	}
+	return t
+}
+
 // ErrMalformed is Peek's answer to a line that is not an event.
 var ErrMalformed = errors.New("not a well-formed event")
 
-// Peek fills h from line without decoding the rest, some twenty times faster
-// than Decode, for the readers that must get through a whole log.
+// Peek fills h from line without decoding the rest, many times faster than
+// Decode, for the readers that must get through a whole log.
 //
 // It checks the structure of the object but not every value in it. So that no
 // JSON parser can read a head differently, it refuses a head field that is
-// repeated or escaped, and any key that is escaped.
+// repeated or escaped, and a key with anything but a to z, digits and "_".
 func Peek(line []byte, h *Head) error {
 	*h = Head{}
 	var seq []byte
 	i := skipSpace(line, 0)
 	for separator := byte('{'); i < len(line) && line[i] == separator; separator = ',' {
-		key, value, next := member(line, i+1)
-		if next < 0 {
+		key, start := readKey(line, skipSpace(line, i+1))
+		end, plain := endOfValue(line, start)
+		if end <= start {
 			return ErrMalformed
 		}
-		i = next
+		i = skipSpace(line, end)
 		var field *[]byte
 		quoted := true
 		switch string(key) {
@@ -51,87 +65,89 @@ func Peek(line []byte, h *Head) error {
 			field = &h.Action
 		case "result":
 			field = &h.Result
+		case "time":
+			field = &h.Time
 		default:
 			continue
 		}
-		if *field != nil || quoted != (value[0] == '"') || bytes.IndexByte(value, '\\') >= 0 {
+		if *field != nil || quoted != (line[start] == '"') {
 			return ErrMalformed
 		}
 		if quoted {
-			value = value[1 : len(value)-1]
+			start, end = start+1, end-1
 		}
-		*field = value
+		if *field = line[start:end]; !plain && (bytes.IndexByte(*field, '\\') >= 0 || !utf8.Valid(*field)) {
+			return ErrMalformed
+		}
 	}
 	h.Seq = number(seq)
-	if i != len(line)-1 || line[i] != '}' || h.Seq == 0 || len(h.Type) == 0 {
+	if i != len(line)-1 || line[i] != '}' || h.Seq == 0 || len(h.Type) == 0 ||
+		h.Approved != nil && string(h.Approved) != "true" && string(h.Approved) != "false" {
 		return ErrMalformed
 	}
 	return nil
 }
 
-// member reads `"key": value` at i. It returns the index of the separator that
-// follows, or -1.
-func member(b []byte, i int) (key, value []byte, next int) {
-	i = skipSpace(b, i)
+// readKey reads `"key":` at i. It returns where the value starts, or len(b).
+func readKey(b []byte, i int) (key []byte, value int) {
 	if i >= len(b) || b[i] != '"' {
-		return nil, nil, -1
+		return nil, len(b)
 	}
 	end := i + 1
-	for end < len(b) && b[end] != '"' && b[end] != '\\' {
+	for end < len(b) && (b[end]-'a' < 26 || b[end] == '_' || b[end]-'0' < 10) {
 		end++
 	}
 	colon := skipSpace(b, end+1)
 	if colon >= len(b) || b[end] != '"' || b[colon] != ':' {
-		return nil, nil, -1
+		return nil, len(b)
 	}
-	start := skipSpace(b, colon+1)
-	stop := endOfValue(b, start)
-	if stop <= start {
-		return nil, nil, -1
-	}
-	return b[i+1 : end], b[start:stop], skipSpace(b, stop)
+	return b[i+1 : end], skipSpace(b, colon+1)
 }
 
-func endOfValue(b []byte, i int) int {
+// endOfValue returns the index after the value at i, or -1. A string is plain if
+// it is ASCII with no escapes.
+func endOfValue(b []byte, i int) (end int, plain bool) {
 	for depth := 0; i < len(b); i++ {
 		switch b[i] {
 		case '"':
-			if i = closingQuote(b, i); i < 0 {
-				return -1
+			for i, plain = nextSpecial(b, i+1), true; i < len(b) && b[i] != '"'; i = nextSpecial(b, i+1) {
+				if plain = false; b[i] == '\\' {
+					i++
+				}
 			}
-			if depth == 0 {
-				return i + 1
+			if depth == 0 && i < len(b) {
+				return i + 1, plain
 			}
 		case '{', '[':
 			depth++
 		case '}', ']':
 			if depth--; depth < 0 {
-				return i
+				return i, true
 			}
 		case ',', ' ':
 			if depth == 0 {
-				return i
+				return i, true
 			}
 		}
 	}
-	return -1
+	return -1, false
 }
 
-func closingQuote(b []byte, i int) int {
-	for {
-		n := bytes.IndexByte(b[i+1:], '"')
-		if n < 0 {
-			return -1
-		}
-		i += 1 + n
-		slashes := 0
-		for b[i-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return i
+// nextSpecial returns the index of the first quote, backslash or byte beyond
+// ASCII from i on, or at least len(b). It looks at eight bytes at a time, which
+// for strings this short beats bytes.IndexByte.
+func nextSpecial(b []byte, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i:])
+		if found := (word | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & tops; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
 		}
 	}
+	for i < len(b) && b[i] != '"' && b[i] != '\\' && b[i] < utf8.RuneSelf {
+		i++
+	}
+	return i
 }
 
 func skipSpace(b []byte, i int) int {

@@ -2,10 +2,13 @@ package signer
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -40,7 +43,9 @@ func Files(dir string) ([]File, error) {
 			continue
 		}
 		file, err := describe(filepath.Join(dir, entry.Name()))
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) { // a daemon has just removed it
+			continue
+		} else if err != nil {
 			return nil, fmt.Errorf("cannot read the journal: %w", err)
 		}
 		files = append(files, file)
@@ -50,8 +55,8 @@ func Files(dir string) ([]File, error) {
 
 // IsJournal reports whether dir holds any of a journal's files.
 func IsJournal(dir string) bool {
-	files, _ := Files(dir)
-	return len(files) > 0
+	entries, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), LinesExt) })
 }
 
 func describe(path string) (File, error) {
@@ -79,17 +84,17 @@ func describe(path string) (File, error) {
 }
 
 // Kept splits off the files that the newest recorded pruning removes, and returns
-// that record. Unless a crash came in between, they are gone already.
+// that record. Unless a crash came in between, they are gone already. The record
+// counts only if it is in a file that stays, where a signature will cover it.
 func Kept(files []File) (kept []File, pruned *events.Event) {
-	for _, file := range files {
-		if file.Pruned != nil {
-			pruned = file.Pruned
+	for i, record := range slices.Backward(files) {
+		if record.Pruned == nil {
+			continue
 		}
-	}
-	for i, file := range files {
-		if pruned != nil && file.First == pruned.Log.Through+1 {
-			return files[i:], pruned
+		if first := slices.IndexFunc(files[:i+1], func(f File) bool { return f.First == record.Pruned.Log.Through+1 }); first >= 0 {
+			return files[first:], record.Pruned
 		}
+		break
 	}
 	return files, nil
 }

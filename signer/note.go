@@ -107,7 +107,7 @@ func (c Checkpoint) Line() []byte {
 // ParseCheckpointLine is the inverse of Line, and accepts no other spelling.
 func ParseCheckpointLine(line []byte) (Checkpoint, error) {
 	var event struct{ Note string }
-	if json.Unmarshal(line, &event) != nil {
+	if !bytes.Contains(line, []byte(`"checkpoint"`)) || json.Unmarshal(line, &event) != nil {
 		return Checkpoint{}, errCheckpoint
 	}
 	c, err := ParseCheckpoint(event.Note)

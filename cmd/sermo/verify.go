@@ -138,8 +138,14 @@ func verifyLog(c *cli.Call, dir string, o verify.Options) error {
 	if r.Previous != "" {
 		c.Printf("  it replaces the log %s\n", r.Previous)
 	}
+	for _, name := range r.Skipped {
+		c.Printf("  not verified: %q lies before event %d and should be gone; do not rely on it\n", name, r.First)
+	}
 	for _, open := range r.Open {
-		c.Printf("  open: request %s (%s %s) has no outcome yet\n", open.Request, open.Action, open.Service)
+		c.Printf("  open: request %s (%s) has no outcome yet\n", open.Request, strings.TrimSpace(string(open.Action)+" "+open.Service))
+	}
+	if len(r.Open) > 0 && !r.Live {
+		c.Printf("  no daemon is writing this log, so it was copied in mid-request, its daemon crashed, or it was cut back; a later copy must close what is open\n")
 	}
 	if r.Held > 0 {
 		c.Printf("  it extends the held checkpoint of %s\n", events.Count(r.Held, "event"))

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -29,10 +30,12 @@ var shapes = sync.OnceValue(func() (all []*regexp.Regexp) {
 		`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)`,
 		`(://[^/\s:@]*:)[^\s/]+(@)`,
 		`(://)[^/\s:@]{16,}(@)`,
-		`(?i)((?:authorization|cookie)["']?\s*[:=]\s*["']?(?:[a-z]+ )?)[^\s"']+`,
+		`(?i)(cookie["']?\s*[:=]\s*["']?)[^\s"';]+(?:; ?[^\s"';=]+=[^\s"';]*)*`,
+		`(?i)(authorization["']?\s*[:=]\s*["']?(?:[a-z]+ )?)[^\s"']+`,
 		`(?i)(\bbearer )[\w.~+/=-]{8,}`,
 		`(?i)(` + secretWord + `["']?\s*=\s*)` + value,
-		`(?i)((?:password|passwd|passphrase|secret|token|api[_-]?key)["']?:[ \t]*)` + value,
+		`((?:PASSWORD|SECRET|TOKEN)_[A-Z0-9_]+=)(?:"[^"\n]*"|'[^'\n]*'|[^\s"'&;,/][^\s"'&;,]*)`,
+		`(?i)((?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)["']?:[ \t]*)` + value,
 		`(?i)([?&](?:key|sig|code)=)` + value,
 		`(?i)(\s--?[\w-]*` + secretWord + `[ \t]+)(?:"[^"\n]*"|'[^'\n]*'|[^\s"'-]\S*)`,
 		`(?i)(\b(?:identified by|password)\s+)(?:'[^'\n]*'|"[^"\n]*")`,
@@ -111,11 +114,15 @@ func (s *Secrets) AddURL(raw string) {
 	}
 }
 
+// add learns a value as it is, and as an error message or a URL would spell it.
 func (s *Secrets) add(v, stand string) {
 	if len(v) < 4 { // it would match all over the message
 		return
 	}
-	s.known = append(s.known, secret{v, stand})
+	quoted := strconv.Quote(v)
+	for _, spelling := range slices.Compact([]string{quoted[1 : len(quoted)-1], v, url.QueryEscape(v)}) {
+		s.known = append(s.known, secret{spelling, stand})
+	}
 	slices.SortStableFunc(s.known, func(a, b secret) int { return cmp.Compare(len(b.value), len(a.value)) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -70,10 +71,24 @@ func (d disk) create(path string, data []byte, mode fs.FileMode) error {
 	return d.place(path, data, mode, os.Link)
 }
 
+const partialPrefix = ".sermo-partial-"
+
+// removePartial deletes what a crash in place left, which may be a copy of a key.
+func removePartial(dirs ...string) {
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), partialPrefix) {
+				_ = os.Remove(filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+}
+
 func (d disk) place(path string, data []byte, mode fs.FileMode, how func(from, to string) error) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
+	f, err := os.CreateTemp(filepath.Dir(path), partialPrefix+"*")
 	if err != nil {
-		return err
+		return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()

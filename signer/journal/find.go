@@ -3,7 +3,7 @@ package journal
 import (
 	"bytes"
 	"errors"
-	"os"
+	"fmt"
 	"slices"
 	"time"
 
@@ -75,11 +75,13 @@ func (j *Journal) search(segments []segment, keys []string, backward bool, wante
 		slices.Reverse(segments)
 	}
 	for _, s := range segments {
-		offsets, err := j.offsets(s, keys)
+		offsets, err := j.offsets(&s, keys)
 		if err == nil && len(offsets) > 0 {
 			err = f.open(s.path)
 		}
-		if err != nil {
+		if first, _ := j.Bounds(); s.last < first { // pruned meanwhile
+			continue
+		} else if err != nil {
 			return err
 		}
 		if backward {
@@ -96,7 +98,9 @@ func (j *Journal) search(segments []segment, keys []string, backward bool, wante
 			}
 			line, _, _ := bytes.Cut(block[int64(offset)-start:], []byte{'\n'})
 			var h events.Head
-			if err = events.Peek(line, &h); err == nil && wanted(&h) {
+			if err = events.Peek(line, &h); err != nil {
+				err = fmt.Errorf("cannot read %s: it was changed at byte %d", s.path, offset)
+			} else if wanted(&h) {
 				err = found(line)
 			}
 			if errors.Is(err, errEnough) {
@@ -115,16 +119,12 @@ func (j *Journal) firstSince(segments []segment, t time.Time) (uint64, error) {
 		return 0, nil
 	}
 	first := segments[len(segments)-1].last + 1
-	recent := slices.DeleteFunc(slices.Clone(segments), func(s segment) bool {
-		info, err := os.Stat(s.path)
-		return err == nil && info.ModTime().Before(t.Add(-time.Second))
-	})
-	err := j.search(recent, nil, false, Query{}.Matches, func(line []byte) error {
-		e, err := events.Decode(line)
-		if err == nil && !e.Time.Before(t) {
-			first, err = e.Seq, errEnough
+	recent := slices.DeleteFunc(slices.Clone(segments), func(s segment) bool { return s.newest.Before(t) })
+	err := j.search(recent, nil, false, func(h *events.Head) bool {
+		if !h.When().Before(t) {
+			first = h.Seq
 		}
-		return err
-	})
+		return first == h.Seq
+	}, func([]byte) error { return errEnough })
 	return first, err
 }

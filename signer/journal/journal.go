@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"sync"
@@ -68,10 +69,10 @@ var ErrClosed = errors.New("the journal is closed")
 // sets each one's seq, time, host and version. Concurrent callers share one sync.
 func (j *Journal) Append(es ...*events.Event) error {
 	bodies, err := j.encode(es)
-	if err != nil {
+	if err != nil || len(es) == 0 {
 		return err
 	}
-	if err := j.admit(es[0]); err != nil {
+	if err := j.admit(es[len(es)-1]); err != nil {
 		return err
 	}
 
@@ -97,17 +98,23 @@ func (j *Journal) Append(es ...*events.Event) error {
 		j.writing.Unlock()
 		b.done.Done()
 	}
-	b.done.Wait()
+	if b.done.Wait(); b.err != nil {
+		return b.err
+	}
 	for i, e := range es {
 		e.Seq = b.first + uint64(offset+i)
 	}
-	return b.err
+	return nil
 }
 
 // encode stamps the events and returns their JSON, which lacks only seq.
 func (j *Journal) encode(es []*events.Event) ([][]byte, error) {
 	now, bodies := events.Now(), make([][]byte, len(es))
 	for i, e := range es {
+		// Refused here, a bad event cannot fail the others in its batch.
+		if e.Type == "" || e.Type == events.Checkpoint || !plain(string(e.Type), e.Request, e.Service, string(e.Action), string(e.Result)) {
+			return nil, fmt.Errorf("cannot record a %q event of %q: %w", e.Type, e.Service, events.ErrMalformed)
+		}
 		e.Seq, e.Moment, e.Host, e.Version = 0, now, j.host, events.Version()
 		body, err := json.Marshal(e)
 		if err != nil {
@@ -121,16 +128,30 @@ func (j *Journal) encode(es []*events.Event) ([][]byte, error) {
 	return bodies, nil
 }
 
+// plain reports whether JSON spells the names without escapes, as events.Peek demands.
+func plain(names ...string) bool {
+	for _, name := range names {
+		for _, c := range []byte(name) {
+			if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // commit writes the events and their checkpoint. The caller holds j.writing.
 func (j *Journal) commit(bodies [][]byte) error {
+	if size := j.active().size; size >= j.SegmentSize {
+		if err := j.roll(); err != nil && size >= math.MaxInt32 { // until then, go on in this file
+			return fmt.Errorf("cannot start a new file in the journal: %w", err)
+		}
+	}
 	if j.failure != nil {
 		return j.failure
 	}
-	active := j.active()
-	if active.size >= j.SegmentSize && j.roll() == nil { // or go on in this file
-		active = j.active()
-	}
 
+	active := j.active()
 	tree, buf := j.tree, j.buf[:0]
 	for _, body := range bodies {
 		start := len(buf)
@@ -143,8 +164,8 @@ func (j *Journal) commit(bodies [][]byte) error {
 	line := head.Line()
 	tree.Add(tlog.RecordHash(line))
 	buf = append(append(buf, line...), '\n')
-	postings, err := appendPostings(nil, buf, active.size)
-	if err != nil {
+	extended := *active
+	if err := extended.extend(buf); err != nil {
 		return fmt.Errorf("cannot record the events: %w", err) // before they could make the log unreadable
 	}
 	if cap(buf) <= 1<<20 {
@@ -158,6 +179,8 @@ func (j *Journal) commit(bodies [][]byte) error {
 		return j.fail(err)
 	}
 	if err := j.disk.sync(j.file); err != nil {
+		// The page cache may now show lines that the disk will never have.
+		_ = j.disk.truncate(j.file, active.size)
 		return j.fail(err)
 	}
 	j.tree = tree
@@ -165,9 +188,7 @@ func (j *Journal) commit(bodies [][]byte) error {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	active.size, active.last = active.size+int64(len(buf)), tree.Size
-	active.postings = append(active.postings, postings...)
-	j.head, j.public = head, j.key.Public()
+	*active, j.head, j.public = extended, head, j.key.Public()
 	close(j.grown)
 	j.grown = make(chan struct{})
 	return nil

@@ -14,8 +14,10 @@ import (
 // or restored from a backup. One that lags or is lost shows nothing.
 type marks []*os.File
 
+const markName = "head"
+
 func (o Options) markPaths() []string {
-	return []string{o.Paths.State.Join("head"), o.Paths.Runtime.Join("head")}
+	return []string{o.Paths.State.Join(markName), o.Paths.Runtime.Join(markName)}
 }
 
 func readMark(path string) (c signer.Checkpoint, ok bool) {

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -11,13 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sys/unix"
 
 	"sermo/config"
 	"sermo/events"
 	"sermo/signer"
-	"sermo/signer/verify"
 )
 
 // Options say where a journal lives.
@@ -63,10 +60,8 @@ func Open(o Options) (*Journal, error) {
 }
 
 func (o Options) lockWriter() (*os.File, error) {
-	for _, dir := range []string{o.Paths.Journal(), o.Paths.State.Join("index")} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return nil, err
-		}
+	if err := os.MkdirAll(o.Paths.Journal(), 0o700); err != nil {
+		return nil, err
 	}
 	f, err := os.OpenFile(filepath.Join(o.Paths.Journal(), signer.WriterLock), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -89,7 +84,7 @@ func (j *Journal) open() error {
 	}
 	fresh := j.head.Size == 0
 	if fresh {
-		if mark, ok := readMark(j.markPaths()[0]); ok {
+		if mark, ok := j.unsealedMark(); ok {
 			return Damaged(fmt.Errorf("%s holds no signed line, but this host wrote %s there", j.Paths.Journal(), mark.Origin))
 		}
 	} else if err := j.checkMarks(j.head); err != nil {
@@ -111,6 +106,7 @@ func (j *Journal) open() error {
 		return err
 	}
 	j.removePruned(files)
+	removePartial(j.Paths.Journal(), string(j.Paths.State), filepath.Dir(j.keyFile()))
 	if _, err := os.Stat(j.Paths.PublicKey()); err != nil {
 		if err := j.publishKey(); err != nil {
 			return err
@@ -119,114 +115,18 @@ func (j *Journal) open() error {
 	return j.recordTorn()
 }
 
-// scan rebuilds the tree, reading every file that has no index or has changed
-// since it got one. It returns what follows the last checkpoint.
-func (j *Journal) scan(files []signer.File) (tail []byte, err error) {
-	if n := len(files); n > 0 && files[n-1].Pruned != nil && !j.isCommitted(files[n-1]) {
-		files[n-1].Pruned = nil
-	}
-	files, j.pruned = signer.Kept(files)
-	if j.pruned != nil {
-		if j.tree, err = signer.TreeAt(j.pruned.Log.Through, j.pruned.Log.Frontier); err != nil {
-			return nil, err
-		}
-	}
-	var scratch bytes.Buffer
-	for i, file := range files {
-		s := &segment{path: file.Path, first: j.tree.Size + 1, size: file.Size}
-		j.segments = append(j.segments, s)
-		last := i == len(files)-1
-		// The newest checkpoint is in one of the last two files, so those are always read.
-		if tree, ok := j.loadIndex(s, &scratch); ok && i < len(files)-2 && file.First == s.first {
-			j.tree, s.last = tree, tree.Size
-			continue
-		}
-		if tail, err = j.scanFile(s, last); err != nil {
-			return nil, err
-		}
-		if !last {
-			j.saveIndex(s, &j.tree)
-		}
-	}
-	return tail, nil
-}
-
-func (j *Journal) isCommitted(file signer.File) bool {
-	data, _ := os.ReadFile(file.Path)
-	_, end := signer.LastCheckpoint(data)
-	return end > 0
-}
-
-func (j *Journal) scanFile(s *segment, last bool) (tail []byte, err error) {
-	data, err := os.ReadFile(s.path)
-	if err != nil {
-		return nil, err
-	}
-	// A power cut can save the end of a commit and lose a block before it, which
-	// then reads as zeros. If the marks know that commit, they will object.
-	head, end := signer.LastCheckpoint(data)
-	if hole := bytes.IndexByte(data[:end], 0); last && hole >= 0 {
-		_, before := signer.LastCheckpoint(data[:hole])
-		if _, earlier := signer.LastCheckpoint(data[before : end-1]); earlier == 0 {
-			head, end = signer.LastCheckpoint(data[:before])
-		}
-	}
-	if !last && (end < len(data) || end == 0) {
-		return nil, fmt.Errorf("%s does not end in a checkpoint", s.path)
-	}
-	for line := range events.Lines(data[:end]) {
-		if j.tree.Size == head.Size && !head.Covers(&j.tree) {
-			break
-		}
-		j.tree.Add(tlog.RecordHash(line))
-	}
-	if end > 0 {
-		if j.head = head; j.tree.Size != head.Size+1 {
-			return nil, fmt.Errorf("%s does not match its last checkpoint", s.path)
-		}
-	}
-	s.size, s.last = int64(end), j.tree.Size
-	s.postings, err = appendPostings(nil, data[:end], 0)
-	return bytes.Clone(data[end:]), err
-}
-
-// locate asks the verifier, which is slower, for the first bad line.
-func (j *Journal) locate(cause error) error {
-	key, err := j.firstKey()
-	if err != nil {
-		return cause
-	}
-	if _, err := verify.Log(j.Paths.Journal(), verify.Options{Key: key}); err != nil {
-		return fmt.Errorf("in %s, %w", j.Paths.Journal(), err)
-	}
-	return cause
-}
-
-// firstKey returns the key in signing.pub, from which all later ones follow.
-func (j *Journal) firstKey() (signer.PublicKey, error) {
-	text, err := os.ReadFile(j.Paths.PublicKey())
-	if err != nil {
-		return signer.PublicKey{}, err
-	}
-	return signer.ParsePublicKey(text)
-}
-
 func (j *Journal) publishKey() error {
 	return j.disk.replace(j.Paths.PublicKey(), []byte(j.key.Public().Verifier(j.signer.Name())+"\n"), 0o644)
 }
 
 // openActive opens the last file for writing, and moves its tail out of the way.
 func (j *Journal) openActive(tail []byte) (err error) {
-	if len(j.segments) == 0 {
-		j.segments = []*segment{{path: j.segmentPath(1), first: 1}}
-	}
 	active := j.active()
 	if j.file, err = os.OpenFile(active.path, os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
 	if len(tail) > 0 {
-		name := fmt.Sprintf("%020d-%.6x%s", j.tree.Size+1, sha256.Sum256(tail), unrecordedExt)
-		if err := j.disk.replace(filepath.Join(j.Paths.Journal(), name), tail, 0o400); err != nil {
+		if err := j.keepTail(tail); err != nil {
 			return fmt.Errorf("cannot set the journal's unfinished commit aside: %w", err)
 		}
 		if err := j.disk.truncate(j.file, active.size); err != nil {
@@ -251,6 +151,16 @@ const (
 	unrecordedExt = ".unrecorded"
 	tornExt       = ".torn"
 )
+
+func (j *Journal) keepTail(tail []byte) error {
+	path := filepath.Join(j.Paths.Journal(), fmt.Sprintf("%020d-%.6x%s", j.tree.Size+1, sha256.Sum256(tail), unrecordedExt))
+	err := j.disk.replace(path, tail, 0o400)
+	if noSpace(err) { // cutting the file to its own length gives back the reserve
+		_ = j.file.Truncate(j.active().size + int64(len(tail)))
+		err = j.disk.replace(path, tail, 0o400)
+	}
+	return err
+}
 
 func (j *Journal) recordTorn() error {
 	entries, err := os.ReadDir(j.Paths.Journal())
@@ -288,9 +198,11 @@ func (j *Journal) begin() error {
 	if err := j.publishKey(); err != nil {
 		return err
 	}
-	for _, path := range j.markPaths() {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+	for _, path := range j.markPaths() { // for good, or they would contradict the new log
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			if err := errors.Join(err, j.disk.syncParent(path)); err != nil {
+				return err
+			}
 		}
 	}
 	j.marks = j.openMarks()

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,10 +18,13 @@ import (
 // after seq limit. It first verifies the log, and signs a record of what they
 // established, including state, a snapshot taken at limit or later.
 func (j *Journal) Prune(cutoff time.Time, limit uint64, state json.RawMessage) error {
+	if err := j.rollIfOlder(cutoff); err != nil {
+		return err
+	}
 	segments := j.view()
-	n := slices.IndexFunc(segments, func(s segment) bool { return s.last > limit || !writtenBefore(s, cutoff) })
-	if n < 0 {
-		n = len(segments) - 1
+	n := 0
+	for n < len(segments)-1 && segments[n].last <= limit && segments[n].newest.Before(cutoff) {
+		n++
 	}
 	if n == 0 {
 		return nil
@@ -50,28 +52,31 @@ func (j *Journal) Prune(cutoff time.Time, limit uint64, state json.RawMessage) e
 	return nil
 }
 
-// writtenBefore goes by the signed time of the segment's newest event.
-func writtenBefore(s segment, cutoff time.Time) bool {
-	data, _ := os.ReadFile(s.path)
-	for _, line := range slices.Backward(slices.Collect(events.Lines(data[:min(s.size, int64(len(data)))]))) {
-		if e, err := events.Decode(line); err == nil && !e.Time.IsZero() {
-			return e.Time.Before(cutoff)
-		}
+// rollIfOlder finishes the active file if it began before cutoff, since on a quiet
+// host it would take years to fill. One with only the last pruning in it stays.
+func (j *Journal) rollIfOlder(cutoff time.Time) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	active := j.active()
+	if active.size == 0 || !active.oldest.Before(cutoff) || j.pruned != nil && active.last == j.pruned.Seq+1 {
+		return nil
 	}
-	return false
+	return j.roll()
 }
 
 // keepHashes stores a segment's leaf hashes, through which a checkpoint from
 // among its lines can still be tied to the log.
 func (j *Journal) keepHashes(s segment) error {
-	data, err := os.ReadFile(s.path)
+	var hashes []byte
+	err := s.each(func(lines []byte) error {
+		for line := range events.Lines(lines) {
+			hash := tlog.RecordHash(line)
+			hashes = append(hashes, hash[:]...)
+		}
+		return nil
+	})
 	if err != nil {
 		return err
-	}
-	var hashes []byte
-	for line := range events.Lines(data) {
-		hash := tlog.RecordHash(line)
-		hashes = append(hashes, hash[:]...)
 	}
 	return j.disk.replace(strings.TrimSuffix(s.path, signer.LinesExt)+signer.HashesExt, hashes, 0o600)
 }
@@ -85,7 +90,7 @@ func (j *Journal) commitPruned(e *events.Event, n int) error {
 	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if j.failure == nil && j.active().size > 0 {
+	if j.active().size > 0 {
 		if err := j.roll(); err != nil {
 			return err
 		}
@@ -108,7 +113,7 @@ func (j *Journal) removePruned(files []signer.File) {
 	for _, file := range files {
 		if file.Path < first {
 			_ = os.Remove(file.Path)
-			_ = os.Remove(j.indexPath(&segment{path: file.Path}))
+			_ = os.Remove(j.indexPath(file.Path))
 		}
 	}
 }

@@ -23,13 +23,14 @@ var ErrFull = errors.New("the disk that holds the audit log is full, and what ca
 func (j *Journal) reserve(n int) {
 	size := j.active().size
 	j.allocated = max(j.allocated, size)
-	want := size + int64(n) + reserveSize
-	if j.allocated >= want {
-		return
-	}
-	full := noSpace(unix.Fallocate(int(j.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, j.allocated, want+reserveStep-j.allocated))
-	if !full { // a file system that cannot reserve has to do without
-		j.allocated = want + reserveStep
+	var st unix.Statfs_t
+	full := unix.Fstatfs(int(j.file.Fd()), &st) == nil && st.Blocks > 0 && st.Bavail*uint64(st.Bsize) < reserveStep
+	for j.allocated < size+int64(n)+reserveSize {
+		if noSpace(unix.Fallocate(int(j.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, j.allocated, reserveStep)) {
+			full = true
+			break
+		}
+		j.allocated += reserveStep // a file system that cannot reserve has to do without
 	}
 	if j.low.Swap(full) != full {
 		select {

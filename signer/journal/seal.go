@@ -21,22 +21,27 @@ func Seal(o Options) (evidence string, err error) {
 		return "", err
 	}
 	defer lock.Close()
-	files, _ := signer.Files(o.Paths.Journal())
-	if _, marked := readMark(o.markPaths()[0]); len(files) == 0 && !marked {
+	if _, marked := o.unsealedMark(); !marked && !signer.IsJournal(o.Paths.Journal()) {
 		return "", fmt.Errorf("there is no log in %s", o.Paths.Journal())
 	}
+	if _, err := signer.LoadKey(o.keyFile()); err != nil && (o.Key != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return "", err // the new log could not begin
+	}
 	d := disk{o.Fault}
+	for _, path := range []string{o.Paths.PublicKey(), o.markPaths()[0]} {
+		if text, err := os.ReadFile(path); err == nil {
+			if err := d.replace(filepath.Join(o.Paths.Journal(), filepath.Base(path)), text, 0o600); err != nil {
+				return "", err
+			}
+		}
+	}
+	// The rename is the seal. After a crash, the next start does the rest.
 	evidence = filepath.Join(o.sealedDir(), events.NewID())
-	if err := os.MkdirAll(o.sealedDir(), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(o.sealedDir(), 0o700), os.RemoveAll(o.indexDir())); err != nil {
 		return "", err
 	}
 	if err := d.rename(o.Paths.Journal(), evidence); err != nil {
 		return "", err
-	}
-	for _, path := range []string{o.Paths.PublicKey(), o.markPaths()[0]} {
-		if err := d.rename(path, filepath.Join(evidence, filepath.Base(path))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
 	}
 	j, err := Open(o)
 	if err != nil {
@@ -47,6 +52,25 @@ func Seal(o Options) (evidence string, err error) {
 
 func (o Options) sealedDir() string { return o.Paths.State.Join("sealed") }
 
+// lastSealed returns the newest folder of evidence, or "".
+func (o Options) lastSealed() string {
+	sealed, _ := os.ReadDir(o.sealedDir())
+	if len(sealed) == 0 {
+		return ""
+	}
+	return filepath.Join(o.sealedDir(), sealed[len(sealed)-1].Name())
+}
+
+// unsealedMark returns the state folder's mark, unless its log has been sealed.
+func (o Options) unsealedMark() (signer.Checkpoint, bool) {
+	mark, ok := readMark(o.markPaths()[0])
+	if evidence := o.lastSealed(); ok && evidence != "" {
+		sealed, _ := readMark(filepath.Join(evidence, markName))
+		ok = sealed != mark
+	}
+	return mark, ok
+}
+
 // namePredecessor adds to a new log's first commit what the host knows of the
 // log before it.
 func (j *Journal) namePredecessor(first []*events.Event) ([]*events.Event, error) {
@@ -54,13 +78,11 @@ func (j *Journal) namePredecessor(first []*events.Event) ([]*events.Event, error
 	if mark, ok := readMark(j.markPaths()[1]); ok {
 		opened.Log.Previous, opened.Message = mark.Origin, "replaces "+mark.Origin+", which is gone"
 	}
-	sealed, _ := os.ReadDir(j.sealedDir())
-	if len(sealed) == 0 {
+	evidence := j.lastSealed()
+	if evidence == "" {
 		return first, nil
 	}
-	evidence := filepath.Join(j.sealedDir(), sealed[len(sealed)-1].Name())
-	if text, err := os.ReadFile(filepath.Join(evidence, filepath.Base(j.Paths.PublicKey()))); err == nil {
-		key, _ := signer.ParsePublicKey(text)
+	if key, err := readPublicKey(filepath.Join(evidence, filepath.Base(j.Paths.PublicKey()))); err == nil {
 		opened.Log.Previous = key.Origin
 	}
 	digest, err := digestLog(evidence)

@@ -1,9 +1,10 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/oklog/ulid/v2"
 
@@ -12,19 +13,23 @@ import (
 
 // ledger follows each request from `requested` to its outcome.
 type ledger struct {
-	seen  idSet
-	open  map[ulid.ULID]request
-	names map[string]*name
+	seen      idSet
+	open      map[ulid.ULID]request
+	names     map[string]*name
+	recovered uint64 // seq of the newest request that was closed as interrupted
 }
 
 // name is a service or an action, stored once.
 type name struct {
-	text   string
-	acting bool // as a service: an approved request has no outcome yet
+	text string
+	// As a service:
+	acting bool // an approved request has no outcome yet
 	actor  ulid.ULID
+	served uint64 // seq of the newest request that has had its turn
 }
 
 type request struct {
+	seq              uint64
 	service, action  *name
 	judged, approved bool
 }
@@ -47,8 +52,8 @@ func (l *ledger) enter(h *events.Head) error {
 	if !h.Is(events.Requested) && !h.Is(events.Verdict) && !h.Is(events.Outcome) {
 		return nil
 	}
-	var id ulid.ULID
-	if err := id.UnmarshalText(h.Request); err != nil {
+	id, err := ulid.ParseStrict(string(h.Request))
+	if err != nil {
 		return fmt.Errorf("the %s event has no valid request id", h.Type)
 	}
 	if problem := l.step(id, h); problem != "" {
@@ -62,7 +67,7 @@ func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
 		if !l.seen.add(id) {
 			return "was requested twice"
 		}
-		l.open[id] = request{service: l.name(h.Service), action: l.name(h.Action)}
+		l.open[id] = request{seq: h.Seq, service: l.name(h.Service), action: l.name(h.Action)}
 		return ""
 	}
 	r, open := l.open[id]
@@ -75,7 +80,8 @@ func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
 		return "was never requested"
 	case r.service.text != string(h.Service) || r.action.text != string(h.Action):
 		return "changes its service or action on the way"
-	case h.Is(events.Verdict):
+	}
+	if r.service.served = max(r.service.served, r.seq); h.Is(events.Verdict) {
 		return l.verdict(id, r, string(h.Approved) == "true")
 	}
 	switch result := events.Result(h.Result); {
@@ -85,6 +91,8 @@ func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
 		return "was approved, yet ends as refused"
 	case !result.Refused() && result != events.Interrupted && !r.approved:
 		return "ran without an approved verdict"
+	case result == events.Interrupted:
+		l.recovered = max(l.recovered, r.seq)
 	}
 	r.service.acting = r.service.acting && !r.approved
 	delete(l.open, id)
@@ -108,8 +116,8 @@ func (l *ledger) verdict(id ulid.ULID, r request, approved bool) (problem string
 
 // reopen enters the requests that were open where the log was pruned.
 func (l *ledger) reopen(open []events.OpenRequest) error {
-	for _, r := range open {
-		h := events.Head{Type: []byte(events.Requested), Request: []byte(r.Request), Service: []byte(r.Service), Action: []byte(r.Action)}
+	for i, r := range open { // in order, which is all that their seqs are needed for
+		h := events.Head{Seq: uint64(i), Type: []byte(events.Requested), Request: []byte(r.Request), Service: []byte(r.Service), Action: []byte(r.Action)}
 		err := l.enter(&h)
 		if err == nil && r.Approved != nil {
 			h.Type, h.Approved = []byte(events.Verdict), fmt.Append(nil, *r.Approved)
@@ -124,17 +132,36 @@ func (l *ledger) reopen(open []events.OpenRequest) error {
 
 func (l *ledger) count() uint64 { return l.seen.count }
 
+func (l *ledger) openInOrder() []ulid.ULID {
+	return slices.SortedFunc(maps.Keys(l.open), func(a, b ulid.ULID) int { return cmp.Compare(l.open[a].seq, l.open[b].seq) })
+}
+
 func (l *ledger) stillOpen() []events.OpenRequest {
 	open := []events.OpenRequest{}
-	for id, r := range l.open {
+	for _, id := range l.openInOrder() {
+		r := l.open[id]
 		o := events.OpenRequest{Request: id.String(), Service: r.service.text, Action: events.Action(r.action.text)}
 		if r.judged {
 			o.Approved = &r.approved
 		}
 		open = append(open, o)
 	}
-	slices.SortFunc(open, func(a, b events.OpenRequest) int { return strings.Compare(a.Request, b.Request) })
 	return open
+}
+
+// passedBy tells, at the end of the log, a missing outcome from one still to
+// come. A service takes its requests in order, and a daemon that starts closes
+// all open ones at once, so a request that either has overtaken is not in flight.
+func (l *ledger) passedBy() error {
+	for _, id := range l.openInOrder() {
+		switch r := l.open[id]; {
+		case r.service.text != "" && r.seq < r.service.served:
+			return fmt.Errorf("request %s has no outcome, though a later request on %q has had its turn", id, r.service.text)
+		case r.seq < l.recovered:
+			return fmt.Errorf("request %s has no outcome, though a later daemon has closed the requests that were open", id)
+		}
+	}
+	return nil
 }
 
 // idSet holds request ids in 16 bytes each. They arrive nearly in order of time,

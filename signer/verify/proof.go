@@ -1,11 +1,12 @@
 package verify
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/bits"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -28,6 +29,9 @@ type ProvenLine struct {
 	Line string           `json:"line"`
 	Path tlog.RecordProof `json:"path"`
 }
+
+// ErrPruned means that a request cannot be proved, since it began before the lines that are kept.
+var ErrPruned = errors.New("the request's first events were pruned")
 
 // Prove makes the proof of a request's lines from the journal in dir, which
 // signed head after them. It reads the whole journal once.
@@ -64,6 +68,9 @@ func (p *Proof) fill(head signer.Checkpoint, lines [][]byte, nodes nodeSet) erro
 		var h events.Head
 		if err := events.Peek(line, &h); err != nil {
 			return err
+		}
+		if p.Events == nil && (h.Is(events.Verdict) || h.Is(events.Outcome)) {
+			return ErrPruned
 		}
 		path, err := tlog.ProveRecord(int64(head.Size), int64(h.Seq-1), nodes)
 		if err != nil {
@@ -117,7 +124,7 @@ func (s nodeSet) collect(before *signer.Tree, w *walk) {
 // CheckProof verifies a proof file and returns its events.
 func CheckProof(text []byte, key signer.PublicKey) (signer.Checkpoint, []*events.Event, error) {
 	var p Proof
-	decoder := json.NewDecoder(bytes.NewReader([]byte(signer.Tidy(text))))
+	decoder := json.NewDecoder(strings.NewReader(signer.Tidy(text)))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&p); err != nil || decoder.More() || p.Format != signer.Format || len(p.Events) == 0 {
 		return signer.Checkpoint{}, nil, errors.New("not a proof from sermo audit-prove; for a journal, give its folder")
@@ -142,7 +149,7 @@ func CheckProof(text []byte, key signer.PublicKey) (signer.Checkpoint, []*events
 			return head, nil, fmt.Errorf("event %d of the proof is out of order or from another request", i+1)
 		}
 		e, err := events.Decode(line)
-		if err = errors.Join(err, book.enter(&h)); err != nil {
+		if err = cmp.Or(err, book.enter(&h)); err != nil {
 			return head, nil, err
 		}
 		proven, last = append(proven, e), h.Seq

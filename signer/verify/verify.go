@@ -32,6 +32,7 @@ type Report struct {
 	Rotations int                  `json:"rotations,omitempty"`
 	Held      uint64               `json:"held,omitempty"`     // size of the held checkpoint that it extends
 	Previous  string               `json:"previous,omitempty"` // origin of a log that this one replaced
+	Skipped   []string             `json:"skipped,omitempty"`  // files from before First, which prove nothing
 	Live      bool                 `json:"live,omitempty"`     // a daemon was writing it
 }
 
@@ -79,7 +80,8 @@ func Established(dir string, key signer.PublicKey, through uint64) (*events.LogC
 
 // run walks the files once at full speed, checking only the last checkpoint,
 // which covers every byte. If anything is wrong it walks them again, checking
-// each checkpoint, to find the first place.
+// each checkpoint, to find the first place: the daemon is blamed only for lines
+// that it signed.
 func run(files []signer.File, o Options, afterLine func(*walk)) (*walk, error) {
 	w := &walk{Options: o, afterLine: afterLine}
 	err := w.all(files)
@@ -129,10 +131,10 @@ func (w *walk) extendsHeld(dir string) error {
 		return nil
 	case held.Origin != w.report.Origin:
 		return fmt.Errorf("the held checkpoint is from the log %s, and this is %s", held.Origin, w.report.Origin)
-	case !w.keys.Signed(*held):
-		return errors.New("the held checkpoint is not signed by this key, or by one that it handed over to")
-	case held.Size >= w.tree.Size:
+	case held.Size >= w.tree.Size: // the key that signed it may have been cut off too
 		return fmt.Errorf("the log was cut back: the held checkpoint covers %d events, and it is signed through only %d", held.Size, w.tree.Size-1)
+	case !w.keys.Signed(*held):
+		return errors.New("the held checkpoint is not signed by this key, or by one that it handed over to: it was changed, or the log was rewritten from before a rotation")
 	case held.Size <= w.base.Size:
 		if err := w.replayPruned(dir); err != nil {
 			return err

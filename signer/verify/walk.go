@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -15,10 +16,11 @@ import (
 // walk is one pass over a journal.
 type walk struct {
 	Options
-	thorough  bool // check the root of every checkpoint
+	thorough  bool // look only for changed lines, checking the root of every checkpoint
 	afterLine func(*walk)
 
 	base, tree  signer.Tree // before the first line kept, and now
+	prunedAt    uint64      // seq of the record that base is from
 	leaf        tlog.Hash   // of the last line
 	keys        signer.Chain
 	handovers   []string
@@ -86,9 +88,12 @@ func (w *walk) all(files []signer.File) error {
 // record claims is proved at the end, like every other line.
 func (w *walk) begin(files []signer.File) ([]signer.File, error) {
 	w.keys, w.ledger = signer.Chain{w.Key}, newLedger()
-	files, pruned := signer.Kept(files)
+	kept, pruned := signer.Kept(files)
 	if pruned == nil {
 		return files, nil
+	}
+	for _, file := range files[:len(files)-len(kept)] {
+		w.report.Skipped = append(w.report.Skipped, filepath.Base(file.Path))
 	}
 	base, err := signer.TreeAt(pruned.Log.Through, pruned.Log.Frontier)
 	if err == nil {
@@ -97,12 +102,12 @@ func (w *walk) begin(files []signer.File) ([]signer.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("line %d: %w", pruned.Seq, err)
 	}
-	w.base, w.tree = base, base
+	w.base, w.tree, w.prunedAt = base, base, pruned.Seq
 	w.follow(pruned.Log.Handovers)
 	if w.afterLine != nil {
 		w.afterLine(w)
 	}
-	return files, nil
+	return kept, nil
 }
 
 func (w *walk) follow(handovers []string) {
@@ -113,21 +118,21 @@ func (w *walk) line(l *line) error {
 	seq := w.tree.Size + 1
 	var err error
 	switch {
-	case l.head.Seq != seq && seq == 1:
+	case l.head.Seq != seq && seq == 1 && !l.head.Is(events.Opened):
 		err = fmt.Errorf("events 1 to %d are missing, and no signed record says they were pruned", l.head.Seq-1)
 	case l.head.Seq != seq:
 		err = fmt.Errorf("event %d stands where %d belongs: a line was dropped, repeated, moved or changed", l.head.Seq, seq)
 	case l.head.Is(events.Checkpoint):
 		next := checkpointAt{seq, l.text, w.place(seq), w.keys.Current()}
 		if w.thorough {
-			if err := w.blame(next, &w.tree); err != nil {
+			if err := w.blame(next); err != nil {
 				return err
 			}
 		}
 		w.sealed = next
 	case l.head.Is(events.Opened), l.head.Is(events.Rotated):
 		err = w.logChange(l.text)
-	default:
+	case !w.thorough:
 		err = w.ledger.enter(&l.head)
 	}
 	if err != nil {
@@ -160,25 +165,36 @@ func (w *walk) logChange(text []byte) error {
 
 // blame returns nil if next is a checkpoint of tree. Otherwise it works out
 // whether next, the checkpoint before it or the lines between them were changed.
-func (w *walk) blame(next checkpointAt, tree *signer.Tree) error {
+func (w *walk) blame(next checkpointAt) error {
 	c, err := signer.ParseCheckpointLine(next.line)
-	if err == nil && c.Covers(tree) {
+	if err == nil && c.Covers(&w.tree) {
 		return nil
 	}
-	if err != nil || c.Verify(next.key) != nil {
-		if err == nil && w.sealed.seq != 0 && !w.sealed.genuine() {
-			return fmt.Errorf("line %d (%s): the checkpoint does not match the lines before it, and is not signed by this key", next.seq, next.place)
-		}
-		return fmt.Errorf("line %d (%s): the checkpoint was changed", next.seq, next.place)
+	mended := c
+	if err == nil && c.Size == w.tree.Size {
+		mended.Note = strings.Replace(c.Note, c.Root.String(), w.tree.Root().String(), 1)
 	}
-	if w.sealed.seq != 0 && !w.sealed.genuine() {
+	switch {
+	case err != nil || mended.Verify(next.key) == nil:
+		return fmt.Errorf("line %d (%s): the checkpoint was changed", next.seq, next.place)
+	case w.sealed.seq != 0 && next.genuine() && !w.sealed.genuine():
 		return fmt.Errorf("line %d (%s): the checkpoint was changed", w.sealed.seq, w.sealed.place)
 	}
-	first, last := max(w.sealed.seq, w.base.Size)+1, next.seq-1
-	if first >= last {
-		return fmt.Errorf("line %d (%s) was changed after it was signed", last, w.place(last))
+	suspects := w.unsealed("or one after it", next.seq-1)
+	if w.sealed.seq == 0 && w.prunedAt > next.seq {
+		suspects += fmt.Sprintf(" or the record of pruning at line %d", w.prunedAt)
 	}
-	return fmt.Errorf("line %d (%s), or one of the %d after it in the same commit, was changed after it was signed", first, w.place(first), last-first)
+	return fmt.Errorf("%s was changed after it was signed", suspects)
+}
+
+// unsealed names the lines from the last checkpoint through the given one.
+func (w *walk) unsealed(others string, through uint64) string {
+	first := max(w.sealed.seq, w.base.Size) + 1
+	text := fmt.Sprintf("line %d (%s)", first, w.place(max(first, w.fileStart+1)))
+	if first < through {
+		text += fmt.Sprintf(", %s through line %d,", others, through)
+	}
+	return text
 }
 
 func (c checkpointAt) genuine() bool {
@@ -192,15 +208,14 @@ func (w *walk) end(beforeLast *signer.Tree) error {
 	case w.tree.Size == 0:
 		return errors.New("the journal is empty")
 	case w.sealed.seq != w.tree.Size:
-		first := max(w.sealed.seq, w.base.Size) + 1
-		return fmt.Errorf("line %d (%s) and all after it are unsigned: no checkpoint follows them", first, w.place(max(first, w.fileStart+1)))
+		return fmt.Errorf("%s is unsigned: no checkpoint follows", w.unsealed("and each after it", w.tree.Size))
 	}
 	c, err := signer.ParseCheckpointLine(w.sealed.line)
 	if err != nil || !c.Covers(beforeLast) {
 		return fmt.Errorf("line %d (%s): the checkpoint does not match the lines before it", w.sealed.seq, w.sealed.place)
 	}
 	if err := c.Verify(w.keys.Current()); err != nil {
-		hint := "the key is for another log, or the log was rewritten"
+		hint := "the key is for another log, or the signature was changed, or the log was rewritten"
 		if w.keys.Signed(c) {
 			hint = "the key that signed it had been retired"
 		}
@@ -209,5 +224,5 @@ func (w *walk) end(beforeLast *signer.Tree) error {
 	r := &w.report
 	r.Origin, r.First, r.Through, r.Rotations = c.Origin, w.base.Size+1, w.tree.Size, len(w.keys)-1
 	r.Requests, r.Open = w.ledger.count(), w.ledger.stillOpen()
-	return nil
+	return w.ledger.passedBy()
 }

@@ -160,7 +160,9 @@ func (d *daemon) proof(c *call) error {
 	}
 	head, key := d.journal.Head()
 	proof, err := verify.Prove(d.executor.Config().Paths.Journal(), key, head, id, lines)
-	if err != nil {
+	if errors.Is(err, verify.ErrPruned) {
+		return &api.Error{Status: http.StatusGone, Message: "cannot prove " + id + ": " + err.Error()}
+	} else if err != nil {
 		return fmt.Errorf("cannot prove anything from a log that does not verify: %w", err)
 	}
 	return c.reply(proof)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -118,16 +119,19 @@ func (d *daemon) saveSnapshot() {
 func (d *daemon) keepSnapshots(ctx context.Context) error {
 	hourly := time.NewTicker(time.Hour)
 	defer hourly.Stop()
+	if _, last := d.journal.Bounds(); last > snapshotEvery/4 {
+		debug.FreeOSMemory() // what reading the log took; an idle daemon would keep it for minutes
+	}
 	for d.prune(); ; {
+		if d.snapshots.since.Load() >= snapshotEvery {
+			d.saveSnapshot()
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-hourly.C:
 			d.prune()
 		case <-d.snapshots.due:
-			if d.snapshots.since.Load() >= snapshotEvery {
-				d.saveSnapshot()
-			}
 		}
 	}
 }
