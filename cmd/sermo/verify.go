@@ -103,15 +103,18 @@ func readCheckpoint(path string) (*signer.Checkpoint, error) {
 	return &held, nil
 }
 
+// longLog is the size in bytes from which a terminal gets a progress bar.
+const longLog = 16 << 20
+
 func verifyLog(c *cli.Call, dir string, o verify.Options) error {
 	if inner := filepath.Join(dir, "audit"); signer.IsJournal(inner) && !signer.IsJournal(dir) {
 		return fmt.Errorf("%s is a state folder; the journal is %s", dir, inner)
 	}
 	debug.SetGCPercent(50) // what stays is request ids, which cost the collector nothing to scan
 	var line cli.StatusLine
-	next := time.Now().Add(300 * time.Millisecond)
+	var next time.Time
 	o.Progress = func(done, total int64) {
-		if now := time.Now(); now.After(next) {
+		if now := time.Now(); total >= longLog && now.After(next) {
 			const width = 30
 			filled := int(width * done / total)
 			line.Show(fmt.Sprintf("verifying [%s%s] %d%% of %s", strings.Repeat("#", filled), strings.Repeat(".", width-filled), 100*done/total, config.Size(total)))

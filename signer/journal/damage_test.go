@@ -92,7 +92,7 @@ func TestDamageIsNeverSignedOver(t *testing.T) {
 	must(t, os.WriteFile(last, bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")), 0o600))
 	refused(t, o, "CRLF", "carriage return")
 	must(t, os.WriteFile(last, append(bytes.Clone(data[:len(data)-2]), " }\n"...), 0o600))
-	refused(t, o, "a changed last checkpoint", "checkpoint was changed")
+	refused(t, o, "a changed last checkpoint", "checkpoint that was changed")
 	must(t, os.WriteFile(last, data, 0o600))
 	must(t, open(t, o).Close())
 }

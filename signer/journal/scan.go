@@ -64,7 +64,7 @@ func (j *Journal) scan(files []signer.File) (tail []byte, err error) {
 		}
 	}
 	if !mayBeTorn(tail) {
-		return nil, fmt.Errorf("%s ends in a checkpoint that was changed", last.Path)
+		return nil, fmt.Errorf("the commit from line %d on, in %s, ends in a checkpoint that was changed", j.tree.Size+1, last.Path)
 	}
 	return tail, nil
 }
