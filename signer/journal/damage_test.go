@@ -90,7 +90,7 @@ func TestDamageIsNeverSignedOver(t *testing.T) {
 	last := files[len(files)-1]
 	data, _ := os.ReadFile(last)
 	must(t, os.WriteFile(last, bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")), 0o600))
-	refused(t, o, "CRLF", "carriage return")
+	refused(t, o, "CRLF", "checkpoint that was changed")
 	must(t, os.WriteFile(last, append(bytes.Clone(data[:len(data)-2]), " }\n"...), 0o600))
 	refused(t, o, "a changed last checkpoint", "checkpoint that was changed")
 	must(t, os.WriteFile(last, data, 0o600))

@@ -88,7 +88,7 @@ func (j *Journal) open() error {
 			return Damaged(fmt.Errorf("%s holds no signed line, but this host wrote %s there", j.Paths.Journal(), mark.Origin))
 		}
 	} else if err := j.checkMarks(j.head); err != nil {
-		return Damaged(err)
+		return Damaged(j.locate(err))
 	}
 	if err := j.loadKey(fresh); err != nil {
 		return err
