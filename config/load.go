@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -82,7 +81,8 @@ func Read(file string) (*Config, error) {
 			c.Services[name] = service
 		}
 	}
-	c.checkTogether(definitions)
+	c.claimJobs(definitions)
+	c.checkNeeds(definitions)
 
 	resolved, err := json.Marshal([]any{c, slices.Sorted(maps.Keys(c.Broken))})
 	c.Digest = fmt.Sprintf("%x", sha256.Sum256(resolved))
@@ -127,37 +127,26 @@ func (c *Config) defineFiles(definitions map[string]definition) error {
 	return nil
 }
 
-// resolve layers a service over the defaults.
-func (c *Config) resolve(name string, def definition) (*Service, error) {
-	s := &Service{Name: name, Defaults: c.Defaults, Stop: builtinStop}
-	if err := def.doc.decode(def.node, reflect.ValueOf(s).Elem(), def.key); err != nil {
-		return nil, err
-	}
-	return s, def.fail(s.check())
-}
-
-// checkTogether finds the mistakes that lie between services.
-func (c *Config) checkTogether(definitions map[string]definition) {
-	names := c.Names()
-	cleared := map[string]bool{}
-	for _, name := range names {
-		if c.Services[name] == nil {
-			continue
-		}
-		var err error
-		for _, need := range c.Services[name].Needs {
-			if _, found := slices.BinarySearch(names, need); !found {
-				err = OneOf("service", need, names)
+// checkNeeds gives each need its service's own name, and finds the cycles.
+func (c *Config) checkNeeds(definitions map[string]definition) {
+	failed := map[string]error{}
+	for name, service := range c.Services {
+		for i, need := range service.Needs {
+			if needed, err := c.lookUp(need); needed != nil {
+				service.Needs[i] = needed.Name
+			} else if c.Broken[need] == nil {
+				failed[name] = err
 			}
 		}
+	}
+	cleared := map[string]bool{}
+	for _, name := range c.Names() {
 		if cycle := c.cycle([]string{name}, cleared); cycle != nil && cycle[len(cycle)-1] == name {
-			err = fmt.Errorf("these need each other in a cycle: %s", strings.Join(cycle, " → "))
-		}
-		if err != nil {
-			c.Broken[name] = definitions[name].fail(At(err, "needs"))
+			failed[name] = fmt.Errorf("these need each other in a cycle: %s", strings.Join(cycle, " → "))
 		}
 	}
-	for name := range c.Broken {
+	for name, err := range failed {
+		c.Broken[name] = claiming(name, definitions[name], definitions[name].fail(At(err, "needs")))
 		delete(c.Services, name)
 	}
 }
@@ -177,18 +166,4 @@ func (c *Config) cycle(path []string, cleared map[string]bool) []string {
 	}
 	cleared[last] = true
 	return nil
-}
-
-// ErrNoService wraps the error for a name that is no service.
-var ErrNoService = errors.New("cannot find the service")
-
-// Service finds a service by name. The error for a broken one is an *Error.
-func (c *Config) Service(name string) (*Service, error) {
-	if service := c.Services[name]; service != nil {
-		return service, nil
-	}
-	if err := c.Broken[name]; err != nil {
-		return nil, err
-	}
-	return nil, fmt.Errorf("%w: %w", ErrNoService, OneOf("service", name, c.Names()))
 }

@@ -28,6 +28,10 @@ type Service struct {
 	Reload   *Reload   `yaml:"reload,omitempty"`
 	Stop     Stop      `yaml:"stop,omitempty"`
 
+	Database *bool `yaml:"database,omitempty"` // it never gets SIGKILL, from sermo or on sermo's behalf
+	Listens  *bool `yaml:"listens,omitempty"`  // it has started only once it listens on a socket, wherever that is
+	Spares   bool  `yaml:"-"`                  // its children outlive it on purpose, as sshd's sessions do
+
 	Preflight  map[string]Check `yaml:"preflight,omitempty"`
 	Guards     map[string]Guard `yaml:"guards,omitempty"`
 	Postflight map[string]Check `yaml:"postflight,omitempty"`
@@ -111,6 +115,9 @@ func (s *Service) backends() []string {
 		choice{"openrc", s.OpenRC != ""}, choice{"script", s.Script != nil})
 }
 
+// IsDatabase reports whether the service must never be killed.
+func (s *Service) IsDatabase() bool { return s.Database != nil && *s.Database }
+
 // Equal reports whether two configurations of a service say the same.
 func (s *Service) Equal(other *Service) bool { return reflect.DeepEqual(s, other) }
 
@@ -155,6 +162,10 @@ func (s *Service) check() error {
 		return At(errors.New("a script needs pidfile and identity, so that sermo can tell which process it started"), "script")
 	case s.Command != nil && s.Pidfile != "" && s.Uses == "":
 		return At(errors.New("a command stays in the foreground and has no pidfile; use script for a program that detaches"), "pidfile")
+	case s.Stop.ForceKill && s.IsDatabase():
+		return At(errors.New("a database is never killed; give it a longer stop.grace and timeout instead"), "stop", "force_kill")
+	case s.OpenRC != "" && s.Reload != nil && s.Reload.Signal != 0 && s.Identity == nil:
+		return At(errors.New("a signal needs identity, since a pidfile alone does not say what a process is"), "reload")
 	case s.Stop.ForceKill && s.Stop.KillOnlyIf == nil:
 		return At(errors.New("force_kill needs kill_only_if, with exe_any and users"), "stop", "force_kill")
 	case s.acts() && s.Policy.Cooldown == 0:

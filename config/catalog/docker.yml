@@ -1,0 +1,12 @@
+units: [docker]
+listens: true
+spares: true
+foreground: {reload: HUP}
+installs:
+  - program: /usr/bin/dockerd
+    pidfile: /run/docker.pid
+    config: {command: [$PROGRAM, --validate]}
+  # Debian's own package, which before version 23 has no --validate.
+  - program: /usr/sbin/dockerd
+    pidfile: /run/docker.pid
+    config: {command: [$PROGRAM, --validate], optional: true}

@@ -1,0 +1,8 @@
+units: [haproxy]
+listens: true
+workers: [haproxy]
+foreground: {check: [-c]}
+installs:
+  - program: /usr/sbin/haproxy
+    pidfile: /run/haproxy.pid
+    config: {command: [$PROGRAM, -c, -f, /etc/haproxy/haproxy.cfg]}

@@ -1,0 +1,8 @@
+units: [nginx]
+listens: true
+workers: [www-data, nginx, http]
+foreground: {check: [-t], reload: HUP}
+installs:
+  - program: /usr/sbin/nginx
+    pidfile: /run/nginx.pid
+    config: {command: [$PROGRAM, -t]}

@@ -1,0 +1,8 @@
+units: [php-fpm, "php[0-9]*-fpm"]
+listens: true
+workers: [www-data, apache, http]
+foreground: {check: [-t], reload: USR2}
+installs:
+  - program: /usr/sbin/php-fpm$VERSION
+    pidfile: /run/php/php$VERSION-fpm.pid
+    config: {command: [$PROGRAM, -t]}

@@ -1,0 +1,35 @@
+units: [postgresql, "postgresql@*", "postgresql-[0-9]*"]
+aliases: [postgres]
+database: true
+listens: true
+signal: INT # TERM would wait for every client to leave
+grace: 5m
+timeout: 10m
+foreground: {check: [-C, port], reload: HUP}
+installs:
+  - program: /usr/lib/postgresql/$VERSION/bin/postgres
+    instance: true
+    users: [postgres]
+    pidfile: /run/postgresql/$INSTANCE.pid
+    config: {command: [$PROGRAM, -D, /etc/postgresql/$VERSION/$CLUSTER, -C, port]}
+    ready: {command: [/usr/bin/pg_isready, --cluster, $VERSION/$CLUSTER], timeout: 5m}
+    guards:
+      # Only a running server can read pg_hba.conf, and it would not start again with a bad one.
+      pg_hba:
+        when:
+          command:
+            - /usr/bin/psql
+            - --cluster
+            - $VERSION/$CLUSTER
+            - -XAtw
+            - --dbname=dbname=postgres connect_timeout=3 options=-cstatement_timeout=3s
+            - --command=select 'error in pg_hba.conf line ' || line_number || coalesce(', ' || error, '') from pg_hba_file_rules where error is not null
+          expect: error in pg_hba.conf line
+        blocks: [restart, reload]
+  - program: /usr/bin/postgres
+    where: /var/lib/pgsql/data
+    users: [postgres]
+    config: {command: [$PROGRAM, -D, /var/lib/pgsql/data, -C, port]}
+  - program: /usr/pgsql-$VERSION/bin/postgres
+    users: [postgres]
+    config: {command: [$PROGRAM, -D, /var/lib/pgsql/$VERSION/data, -C, port]}

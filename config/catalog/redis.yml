@@ -1,0 +1,24 @@
+units: [redis-server, redis, "redis-server@*"]
+database: true
+listens: true
+grace: 5m
+timeout: 10m
+# Redis has no checker, but one that detaches exits with 0 once it has read its file.
+# These options leave the detached copy nothing to open, and it ends by itself.
+foreground:
+  check: [
+    --daemonize, "yes", --supervised, "no", --port, "0", --unixsocket, "", --pidfile, /dev/null, --logfile, "",
+    --syslog-enabled, "no", --save, "", --appendonly, "no", --cluster-enabled, "no"]
+installs:
+  - program: /usr/bin/redis-server
+    users: [redis]
+    pidfile: /run/redis/redis-server.pid
+    config: {command: [$PROGRAM, /etc/redis/redis.conf, $CHECK]}
+    where: /etc/redis/redis.conf
+  - program: /usr/bin/redis-server
+    users: [redis]
+    config: {command: [$PROGRAM, /etc/redis.conf, $CHECK]}
+  - program: /usr/bin/redis-server
+    instance: true
+    users: [redis]
+    config: {command: [$PROGRAM, /etc/redis/redis-$INSTANCE.conf, $CHECK]}
