@@ -16,7 +16,7 @@ import (
 	"sermo/executor/sandbox"
 )
 
-const aptGet, dpkg = "/usr/bin/apt-get", "/usr/bin/dpkg"
+const aptGet, aptMethods, dpkg = "/usr/bin/apt-get", "/usr/lib/apt/methods", "/usr/bin/dpkg"
 
 // installFolders are where packages and their scripts write.
 var installFolders = strings.Fields("/bin /boot /dev /efi /etc /lib /lib32 /lib64 /libx32 /opt /run /sbin /srv /tmp /usr /var")
@@ -58,12 +58,22 @@ func aptInstall(targets []string, options ...string) *exec.Cmd {
 	}
 }
 
+// simulation keeps apt from writing its caches and from running the host's hooks,
+// which only a configuration file can clear.
+const simulation = `#clear AptCli::Hooks;
+#clear APT::Install::Pre-Invoke;
+#clear APT::Install::Post-Invoke-Success;
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
+Dir::Log::Planner "";
+`
+
 // simulate asks apt what it would install, in a sandbox in which it can write nothing.
 func (k *call) simulate(targets []string) (changes []change, err error) {
-	cmd := aptInstall(targets, "--simulate", "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Dir::Log::Planner=")
+	cmd := aptInstall(targets, "--simulate", "--config-file=/dev/stdin")
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if _, err := (sandbox.Policy{Programs: []string{aptGet, dpkg}}).Start(cmd); err != nil {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(simulation), &stdout, &stderr
+	if _, err := (sandbox.Policy{Programs: []string{aptGet, aptMethods, dpkg}}).Start(cmd); err != nil {
 		return nil, fmt.Errorf("cannot run apt-get: %w", err)
 	}
 	select {

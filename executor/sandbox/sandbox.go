@@ -29,7 +29,7 @@ const Self = "/proc/self/exe"
 
 // Policy is what a program may do besides reading. The zero value allows nothing.
 type Policy struct {
-	Programs  []string // whole paths of all that may be executed
+	Programs  []string // whole paths of all that may be executed, or of folders of such
 	Removable []string // folders below which files may be deleted
 	Writable  []string // folders below which anything may be changed, and single files
 	Signals   bool     // it may signal other processes
