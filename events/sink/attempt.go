@@ -1,0 +1,210 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sermo/events"
+)
+
+// attempt is a sink's work from its cursor to its next failure.
+type attempt struct {
+	*sink
+	route
+	filter filter
+	reader events.Reader
+	sent   uint64 // seq of the last event dealt with
+	stamp  events.Event
+
+	buf      []byte
+	batch    []*entry
+	messages [][]byte // one for each in batch
+}
+
+func (s *sink) attempt(ctx context.Context) (err error) {
+	a := &attempt{sink: s, filter: newFilter(s.spec), sent: s.cursor.Seq}
+	if a.route, err = s.open(); err != nil {
+		return err
+	}
+	defer a.close()
+	a.maxSize = cmp.Or(int(s.spec.MaxSize), a.maxSize)
+	// One event back, since a checkpoint takes its time from the event before it.
+	if a.reader, err = s.log.Read(max(a.sent, 1) - 1); err != nil {
+		return err
+	}
+	defer a.reader.Close()
+	for size := firstRound; ; size = min(2*size, largestRound) {
+		if err := a.round(ctx, size); err != nil {
+			return err
+		}
+		if s.replaced() || s.stopped.Err() != nil && !a.behind() {
+			return nil
+		}
+	}
+}
+
+func (a *attempt) behind() bool {
+	_, last := a.log.Bounds()
+	return a.sent < last
+}
+
+// round waits for events, sends what comes within roundTime and size, and moves
+// the cursor past them.
+func (a *attempt) round(ctx context.Context, size int) error {
+	var due time.Time
+	for waiting := a.stopped; size > 0 && (due.IsZero() || time.Now().Before(due)); {
+		until := waiting
+		if a.behind() {
+			until = ctx
+		}
+		block, err := a.reader.Next(until)
+		if a.replaced() || err != nil && until.Err() != nil {
+			break
+		}
+		if err == nil {
+			err = a.forward(ctx, block)
+		}
+		if err != nil {
+			return err
+		}
+		if size -= len(block); due.IsZero() {
+			var cancel context.CancelFunc
+			due = time.Now().Add(roundTime)
+			waiting, cancel = context.WithDeadline(waiting, due)
+			defer cancel()
+		}
+	}
+	if err := a.ask(func() error { return a.settle(ctx) }); err != nil {
+		return err
+	}
+	a.confirm(a.sent)
+	a.save()
+	return ctx.Err()
+}
+
+// forward sends the events of a block that pass the filter.
+func (a *attempt) forward(ctx context.Context, block []byte) error {
+	for line := range events.Lines(block) {
+		e, err := a.read(line)
+		if err != nil {
+			return err
+		}
+		if e.Seq <= a.sent {
+			continue
+		}
+		if a.sent = e.Seq; a.filter.passes(e) {
+			err = a.add(e)
+		}
+		if err == nil && len(a.batch) == a.maxBatch {
+			err = a.flush(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return a.flush(ctx)
+}
+
+// read decodes the next line, and accounts for any that are missing before it.
+func (a *attempt) read(line []byte) (*entry, error) {
+	e, err := events.Decode(line)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
+	}
+	if e.Seq > a.sent+1 {
+		if first, _ := a.log.Bounds(); e.Seq > first {
+			return nil, fmt.Errorf("cannot read the log: event %d follows %d; run sermo verify-audit", e.Seq, a.sent)
+		}
+		a.lose(e.Seq-1-a.sent, fmt.Sprintf("events %d to %d were pruned while the sink was not configured", a.sent+1, e.Seq-1))
+		a.confirm(e.Seq - 1)
+	}
+	if e.Type == events.Checkpoint {
+		e.Moment, e.Host, e.Version = a.stamp.Moment, a.stamp.Host, a.stamp.Version
+	}
+	a.stamp.Moment, a.stamp.Host, a.stamp.Version = e.Moment, e.Host, e.Version
+	return &entry{Event: e, line: line, origin: a.cursor.Origin, severity: severityOf(e)}, nil
+}
+
+// add puts an event in the batch, or what stands in for it if it is too large.
+func (a *attempt) add(e *entry) (err error) {
+	start := len(a.buf)
+	if a.buf, err = a.encode(a.buf, e); err != nil || len(a.buf) == start {
+		return err
+	}
+	if len(a.buf)-start <= a.maxSize || e.omitted != "" {
+		a.batch, a.messages = append(a.batch, e), append(a.messages, a.buf[start:])
+		return nil
+	}
+	a.buf = a.buf[:start]
+	standIn := e.standIn("over the sink's max_size", a.maxSize/32)
+	if !a.splits {
+		return a.add(standIn)
+	}
+	empty, err := a.encode(nil, standIn)
+	const partFields = 64
+	for _, part := range standIn.parts(e.line, max(256, a.maxSize-len(empty)-partFields)/4*3) {
+		err = cmp.Or(err, a.add(part))
+	}
+	return err
+}
+
+func (a *attempt) flush(ctx context.Context) error {
+	if len(a.batch) > 0 {
+		if err := a.deliver(ctx, a.batch, a.messages); err != nil {
+			return err
+		}
+	}
+	clear(a.batch)
+	clear(a.messages)
+	if a.buf, a.batch, a.messages = a.buf[:0], a.batch[:0], a.messages[:0]; cap(a.buf) > 2<<20 {
+		a.buf = nil
+	}
+	if a.acknowledged {
+		a.confirm(a.sent)
+	}
+	return nil
+}
+
+// deliver sends a batch. If the receiver objects to what is in it, halving finds
+// the event at fault, and its stand-in goes instead. A receiver that refuses even
+// that has something else wrong with it, so nothing is skipped.
+func (a *attempt) deliver(ctx context.Context, batch []*entry, messages [][]byte) error {
+	send := func(messages ...[]byte) error { return a.ask(func() error { return a.send(ctx, messages) }) }
+	err, first, last := send(messages...), batch[0], batch[len(batch)-1]
+	if refusal, ok := errors.AsType[*refusal](err); ok {
+		switch half := len(batch) / 2; {
+		case refusal.dropped > 0:
+			a.lose(refusal.dropped, fmt.Sprintf("among events %d to %d, %v", first.Seq, last.Seq, refusal))
+			err = nil
+		case refusal.ofContent && half > 0:
+			if err := a.deliver(ctx, batch[:half], messages[:half]); err != nil {
+				return err
+			}
+			return a.deliver(ctx, batch[half:], messages[half:])
+		case refusal.ofContent:
+			var standIn []byte
+			if standIn, err = a.encode(nil, first.standIn("the receiver rejected it", 0)); err == nil {
+				err = send(standIn)
+			}
+			if err != nil {
+				return fmt.Errorf("event %d: %w", first.Seq, err)
+			}
+			first.omitted = refusal.text
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, e := range batch {
+		if e.omitted != "" && e.part == 0 {
+			a.lose(1, fmt.Sprintf("a stand-in went for event %d: %s", e.Seq, e.omitted))
+		}
+	}
+	if a.acknowledged {
+		a.confirm(last.Seq)
+	}
+	return nil
+}
