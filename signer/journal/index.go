@@ -149,11 +149,12 @@ func (j *Journal) readPostings(s *segment, hashes []posting) ([]posting, error) 
 	}
 	data, ok := j.readSections(s, wanted...)
 	if !ok {
-		postings, err := s.reread()
-		if err == nil {
-			j.saveIndex(s, postings)
+		var again segment
+		if err := s.each(again.extend); err != nil {
+			return nil, err
 		}
-		return postings, err
+		j.saveIndex(s, again.postings)
+		return again.postings, nil
 	}
 	postings := make([]posting, len(data)/8)
 	for i := range postings {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -89,7 +90,10 @@ func (j *Journal) Append(es ...*events.Event) error {
 
 	// The first caller in a batch commits it. Others join while it waits its turn.
 	if leader {
-		j.writing.Lock()
+		if !j.writing.TryLock() {
+			j.writing.Lock()
+			runtime.Gosched() // the callers whom the last commit woke may have more
+		}
 		j.queue.Lock()
 		j.filling = nil
 		j.queue.Unlock()

@@ -52,18 +52,29 @@ func (s *segment) extend(lines []byte) error {
 	return nil
 }
 
-// each hands on the segment's lines from its file, some at a time.
-func (s *segment) each(block func(lines []byte) error) error {
+// each hands on the segment's lines from its file, some at a time, and fails at
+// the end if they are not as they were signed.
+func (s *segment) each(use func(lines []byte) error) error {
 	var f lineFile
-	defer f.close()
-	err := f.open(s.path)
-	for offset := int64(0); err == nil && offset < s.size; {
-		var lines []byte
-		if lines, err = f.at(offset, s.size, 256<<10); err == nil {
-			offset, err = offset+int64(len(lines)), block(lines)
-		}
+	if err := f.open(s.path); err != nil {
+		return err
 	}
-	return err
+	defer f.close()
+	var sum uint32
+	for offset := int64(0); offset < s.size; {
+		lines, err := f.at(offset, s.size, 256<<10)
+		if err != nil {
+			return err
+		}
+		if err := use(lines); err != nil {
+			return fmt.Errorf("cannot read %s: %w", s.path, err)
+		}
+		offset, sum = offset+int64(len(lines)), crc32.Update(sum, castagnoli(), lines)
+	}
+	if sum != s.sum {
+		return fmt.Errorf("%s was changed after it was signed\nsermo verify-audit names the line", s.path)
+	}
+	return nil
 }
 
 // roll finishes the active file and starts another. The caller holds j.writing.
@@ -90,25 +101,14 @@ func (j *Journal) roll() error {
 	defer j.mu.Unlock()
 	old.tree, j.segments = new(j.tree), append(j.segments, next)
 	finished := *old
-	j.indexing.Go(func() {
-		if postings, err := finished.reread(); err == nil && j.saveIndex(&finished, postings) {
+	j.indexing.Go(func() { // an index spares its file the check at start-up, so check it now
+		if finished.each(func([]byte) error { return nil }) == nil && j.saveIndex(&finished, finished.postings) {
 			j.mu.Lock()
 			defer j.mu.Unlock()
 			old.postings = nil
 		}
 	})
 	return nil
-}
-
-// reread makes the postings again from the file, which must be as it was signed:
-// an index spares its file the check at start-up.
-func (s *segment) reread() ([]posting, error) {
-	var again segment
-	err := s.each(again.extend)
-	if errors.Is(err, events.ErrMalformed) || err == nil && again.sum != s.sum {
-		err = fmt.Errorf("%s was changed after it was signed\nsermo verify-audit names the line", s.path)
-	}
-	return again.postings, err
 }
 
 func (j *Journal) segmentPath(first uint64) string {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -75,51 +77,72 @@ func BenchmarkCommit(b *testing.B) {
 	})
 }
 
-// BenchmarkWriters has 512 writers append one event at a time, until the last is
-// on disk and then until the daemon's consumer has had it from the stream.
+// BenchmarkWriters has 512 writers append one event at a time, and counts until
+// the last has got as far as the name says.
 func BenchmarkWriters(b *testing.B) {
-	const writers, requests = 512, 400
-	for _, streamed := range []bool{false, true} {
-		b.Run(map[bool]string{false: "journal", true: "journal+stream"}[streamed], func(b *testing.B) {
+	const writers, requests = 512, 300
+	for _, goal := range []string{"on disk", "in the stream", "consumed"} {
+		b.Run(goal, func(b *testing.B) {
 			h := hosttest.New(b, "")
 			withJournal(b, h.Paths, func(j *journal.Journal) {
 				ctx, stop := context.WithCancel(b.Context())
 				defer stop()
-				var all errgroup.Group
-				if streamed {
-					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, 0)
+				var reached atomic.Uint64
+				var streaming, writing errgroup.Group
+				if goal != "on disk" {
+					log, deliver := events.Log(j), func(e *events.Event) { reached.Store(e.Seq) }
+					if goal == "in the stream" {
+						log, deliver = watchedLog{j, &reached}, func(*events.Event) { <-ctx.Done() }
+					}
+					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: log}, 0)
 					must(b, err)
-					outcomes := 0
-					all.Go(func() error {
-						return s.Run(ctx, func(e *events.Event) {
-							if e.Type == events.Outcome {
-								if outcomes++; outcomes == writers*requests {
-									b.ReportMetric(3*writers*requests/b.Elapsed().Seconds(), "events/s")
-									stop()
-								}
-							}
-						})
-					})
+					streaming.Go(func() error { return s.Run(ctx, deliver) })
 				}
 				b.ResetTimer()
 				for w := range writers {
-					all.Go(func() error {
-						for range requests {
-							for _, e := range restartEvents(fmt.Sprint("service", w)) {
-								if err := j.Append(e); err != nil {
-									return err
-								}
-							}
+					writing.Go(func() (err error) {
+						for i := 0; i < requests && err == nil; i++ {
+							es := restartEvents(fmt.Sprint("service", w))
+							err = errors.Join(j.Append(es[0]), j.Append(es[1]), j.Append(es[2]))
 						}
-						return nil
+						return err
 					})
 				}
-				if must(b, all.Wait()); !streamed {
-					b.ReportMetric(3*writers*requests/b.Elapsed().Seconds(), "events/s")
+				must(b, writing.Wait())
+				for _, last := j.Bounds(); goal != "on disk" && reached.Load() < last; {
+					<-time.After(time.Millisecond)
 				}
+				b.ReportMetric(3*writers*requests/b.Elapsed().Seconds(), "events/s")
+				stop()
+				must(b, streaming.Wait())
 			})
 		})
 	}
+}
+
+// watchedLog shows how far the stream has stored the log: the publisher asks for
+// more lines only once those before are acknowledged.
+type watchedLog struct {
+	events.Log
+	stored *atomic.Uint64
+}
+
+func (l watchedLog) Read(after uint64) (events.Reader, error) {
+	reader, err := l.Log.Read(after)
+	return &watchedReader{reader, l.stored, after}, err
+}
+
+type watchedReader struct {
+	events.Reader
+	stored *atomic.Uint64
+	handed uint64
+}
+
+func (r *watchedReader) Next(ctx context.Context) ([]byte, error) {
+	r.stored.Store(r.handed)
+	block, err := r.Reader.Next(ctx)
+	r.handed += uint64(bytes.Count(block, []byte{'\n'}))
+	return block, err
 }
 
 // BenchmarkVerify times sermo verify-audit beside one core that only takes the
@@ -165,6 +188,7 @@ func BenchmarkTenMillion(b *testing.B) {
 	})
 	verify := h.Command("sermo", "verify-audit", "--pubkey", h.Paths.PublicKey())
 	b.ReportMetric(timed(func() { must(b, verify.Run()) })().Seconds(), "verify-s")
+	b.ReportMetric((verify.ProcessState.UserTime() + verify.ProcessState.SystemTime()).Seconds(), "verify-cpu-s")
 	b.ReportMetric(float64(verify.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "verify-MiB")
 
 	start := timed(func() { h.MustStart(b) })
