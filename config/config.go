@@ -17,6 +17,8 @@ type Config struct {
 	Defaults Defaults            `yaml:"defaults,omitempty"`
 	Audit    Audit               `yaml:"audit,omitempty"`
 	Access   Access              `yaml:"access,omitempty"`
+	Sandbox  Sandbox             `yaml:"sandbox,omitempty"`
+	Shell    Shell               `yaml:"shell,omitempty"`
 	Services map[string]*Service `yaml:"services,omitempty"`
 	Delivery `yaml:",inline"`
 	Nats     `yaml:",inline"`
@@ -44,6 +46,16 @@ type Access struct {
 	Operators []Principal `yaml:"operators,omitempty"`
 	Agents    []Principal `yaml:"agents,omitempty"`
 	Approvers Path        `yaml:"approvers,omitempty"`
+}
+
+// Sandbox says what to do on a kernel that cannot confine capabilities.
+type Sandbox struct {
+	AllowUnconfined bool `yaml:"allow_unconfined,omitempty"`
+}
+
+// Shell configures the shell guard.
+type Shell struct {
+	Packs []string `yaml:"packs,omitempty"` // opt-in packs that apply to every caller
 }
 
 // Names returns the names of all services, broken ones too, in order.

@@ -200,7 +200,7 @@ func (d *Document) mapping(node *yaml.Node, v reflect.Value, parent string) erro
 // entry replaces one entry of a map, whole.
 func (d *Document) entry(key, value *yaml.Node, m reflect.Value, path string) error {
 	element := reflect.New(m.Type().Elem()).Elem()
-	if element.Kind() != reflect.String {
+	if element.Kind() != reflect.String && element.Kind() != reflect.Slice {
 		if err := CheckName(key.Value); err != nil {
 			return d.errorAt(key, "", err)
 		}

@@ -8,38 +8,45 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/policy"
 	"sermo/projector"
 )
 
 // brokenAlert names the alert of a service whose configuration cannot be used.
 const brokenAlert = "config"
 
-// Configure records cfg and puts it in force. Requests under way finish under
-// the configuration that judged them, and no service is touched.
+// Configure records the configuration in force again, as after a start at which
+// the disk had no room for that.
 func (x *Executor) Configure(cfg *config.Config, by *events.Actor) error {
+	return x.Apply(cfg, x.Policy(), by)
+}
+
+// Apply records cfg and p and puts them in force. Requests under way finish under
+// the configuration that judged them, and no service is touched.
+func (x *Executor) Apply(cfg *config.Config, p *policy.Policy, by *events.Actor) error {
 	if err := x.checkChange(cfg); err != nil {
 		return err
 	}
 	var recorded string
 	var alerted []string
 	x.View(func(s *projector.State) {
-		recorded = s.ConfigDigest
+		recorded = s.ConfigDigest + s.PolicyDigest
 		for name, service := range s.Services {
 			if _, ok := service.Alerts[brokenAlert]; ok {
 				alerted = append(alerted, name)
 			}
 		}
 	})
-	if recorded != cfg.Digest {
+	if recorded != cfg.Digest+p.Digest {
 		e := &events.Event{
-			Type: events.Configured, Actor: by, ConfigDigest: cfg.Digest,
+			Type: events.Configured, Actor: by, ConfigDigest: cfg.Digest, PolicyDigest: p.Digest,
 			Message: fmt.Sprintf("%s from %s", events.Count(len(cfg.Services), "service"), cfg.File),
 		}
 		if err := x.Record(e); err != nil {
 			return err
 		}
 	}
-	old := x.config.Swap(cfg)
+	old := x.settings.Swap(&settings{cfg, p}).config
 	var err error
 	for _, name := range slices.Concat(alerted, slices.Sorted(maps.Keys(cfg.Broken))) {
 		if cause := cfg.Broken[name]; config.CheckName(name) == nil {

@@ -19,16 +19,18 @@ import (
 	"sermo/executor/backend"
 	"sermo/executor/lock"
 	"sermo/executor/output"
+	"sermo/executor/policy"
 	"sermo/projector"
 	"sermo/signer/journal"
 )
 
 // Executor is the one way to change a service.
 type Executor struct {
-	journal    *journal.Journal
-	host       *backend.Host
-	locks, ops lock.Folder
-	config     atomic.Pointer[config.Config]
+	journal           *journal.Journal
+	host              *backend.Host
+	locks, ops        lock.Folder
+	settings          atomic.Pointer[settings]
+	reading, changing chan struct{} // slots for capabilities
 
 	mu        sync.Mutex
 	state     *projector.State
@@ -41,18 +43,24 @@ type Executor struct {
 	rested    *sync.Cond // on mu; signalled when working reaches zero
 }
 
+type settings struct {
+	config *config.Config
+	policy *policy.Policy
+}
+
 // ErrClosing is the answer to new work while the daemon shuts down.
 var ErrClosing = errors.New("sermod is shutting down")
 
 // New returns an executor whose state is the replay of all of j. It does nothing
 // until events are delivered to it and Recover has run.
-func New(cfg *config.Config, j *journal.Journal, state *projector.State) (*Executor, error) {
+func New(cfg *config.Config, p *policy.Policy, j *journal.Journal, state *projector.State) (*Executor, error) {
 	x := &Executor{
 		journal: j, state: state, locks: lock.Folder(cfg.Paths.Locks()), ops: lock.Folder(cfg.Paths.Ops()),
 		applied: map[uint64]chan struct{}{}, jobs: map[string]*Job{}, workers: map[string]*worker{},
+		reading: make(chan struct{}, 8), changing: make(chan struct{}, 1),
 	}
 	x.rested = sync.NewCond(&x.mu)
-	x.config.Store(cfg)
+	x.settings.Store(&settings{cfg, p})
 	// Operation locks die with the daemon that held them.
 	err := errors.Join(os.RemoveAll(cfg.Paths.Ops()), os.MkdirAll(cfg.Paths.Ops(), 0o755), os.MkdirAll(cfg.Paths.Locks(), 0o755))
 	if err != nil {
@@ -69,7 +77,11 @@ func (x *Executor) Deliver(e *events.Event) {
 	if job := x.jobs[e.Request]; job != nil {
 		switch e.Type {
 		case events.Requested:
-			x.enqueue(e.Service, func() { x.run(job, e) })
+			if e.Service == "" {
+				go x.runCall(job, e)
+			} else {
+				x.enqueue(e.Service, func() { x.run(job, e) })
+			}
 		case events.Verdict:
 			job.verdict <- e
 		case events.Outcome:
@@ -93,6 +105,10 @@ func (x *Executor) Listen(f func(*events.Event)) {
 	defer x.mu.Unlock()
 	x.listeners = append(x.listeners, f)
 }
+
+// Append is Record for events on which no later decision depends. It does not
+// wait for the state.
+func (x *Executor) Append(es ...*events.Event) error { return x.journal.Append(es...) }
 
 // Record appends events in one commit, and returns once the state includes them.
 func (x *Executor) Record(es ...*events.Event) error {
@@ -151,7 +167,7 @@ func (x *Executor) SetAlert(service, rule string, raised bool, message string) e
 }
 
 // Config returns the configuration in force.
-func (x *Executor) Config() *config.Config { return x.config.Load() }
+func (x *Executor) Config() *config.Config { return x.settings.Load().config }
 
 // Logs returns the services' output.
 func (x *Executor) Logs() *output.Folder { return x.host.Logs }

@@ -21,51 +21,68 @@ import (
 // DryRun returns the verdict that a request would get now. It runs the probes,
 // and records and changes nothing.
 func (x *Executor) DryRun(request *events.Event) (*events.Event, error) {
-	var err error
-	if request.Service, err = x.Resolve(request.Service); err != nil {
+	if err := x.resolveTarget(request); err != nil {
 		return nil, err
 	}
 	t, ctx, cancel := x.newTurn(request, func(string) {})
 	defer cancel()
+	if request.Service == "" {
+		t.prepare(ctx, nil)
+	}
 	return t.judge(ctx, true), nil
 }
 
-// judge gathers the facts and asks the gate. The slow ones come first, so that
-// those that change fastest are fresh when the action begins.
+// judge gathers the facts and asks the gate.
 func (t *turn) judge(ctx context.Context, dry bool) *events.Event {
-	action := t.request.Action
-	f := gate.Facts{Request: t.request, ConfigDigest: t.digest, Service: t.spec, Broken: t.broken}
-	if t.spec != nil {
-		t.service = t.backend(t.spec)
-		t.service.Waiting = t.waitFor
-		subject := t.subject(t.spec)
-		if action.Serves() {
-			f.Preflight = t.ask(ctx, "preflight", probesOf(t.spec.Preflight), subject.Run)
-		}
-		if needsApply(action, t.History(t.spec.Name).State) {
-			f.Needs = t.needs(ctx, dry)
-		}
-		guards := map[string]*config.Probe{}
-		for name, guard := range t.spec.Guards {
-			if guard.Covers(action) {
-				guards[name] = guard.Probe()
-			}
-		}
-		f.Guards = t.ask(ctx, "guard", guards, subject.Run)
-
-		var err error
-		if t.before, err = t.observe(t.service); err != nil {
-			f.Obstacle = "cannot tell what state it is in: " + err.Error()
-		} else {
-			f.Obstacle = t.service.Obstacle(ctx, action, t.before)
-		}
-		f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
+	if t.call != nil {
+		return t.judgeCall(ctx)
+	}
+	f := gate.Facts{
+		Request: t.request, ConfigDigest: t.digest, Service: t.spec, Broken: t.broken,
+		Authority: t.serviceAuthority(t.request, t.spec),
+	}
+	if t.spec != nil && !f.Authority.Refuses() {
+		t.gather(ctx, &f, dry)
 	}
 	t.View(func(s *projector.State) { f.Frozen = s.Frozen })
 	f.History, f.Now = t.History(t.request.Service), events.Now()
 	verdict := gate.Judge(f)
 	t.clean(verdict, "")
 	return verdict
+}
+
+// gather asks the host. The slow questions come first, so that the answers that
+// change fastest are fresh when the action begins.
+func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
+	action := t.request.Action
+	if action.Serves() {
+		f.Preflight = t.ask(ctx, "preflight", probesOf(t.spec.Preflight), t.subject(t.spec).Run)
+	}
+	if needsApply(action, t.History(t.spec.Name).State) {
+		f.Needs = t.needs(ctx, dry)
+	}
+	f.Guards = t.askGuards(ctx, t.spec, action)
+
+	t.service = t.backend(t.spec)
+	t.service.Waiting = t.waitFor
+	var err error
+	switch t.before, err = t.observe(t.service); {
+	case err != nil:
+		f.Obstacle = "cannot tell what state it is in: " + err.Error()
+	default:
+		f.Obstacle = t.service.Obstacle(ctx, action, t.before)
+	}
+	f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
+}
+
+func (t *turn) askGuards(ctx context.Context, spec *config.Service, actions ...events.Action) map[string]probe.Answer {
+	guards := map[string]*config.Probe{}
+	for name, guard := range spec.Guards {
+		if slices.ContainsFunc(actions, guard.Covers) {
+			guards[name] = guard.Probe()
+		}
+	}
+	return t.ask(ctx, "guard", guards, t.subject(spec).Run)
 }
 
 // lookTimeout bounds a question to a back end.

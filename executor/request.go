@@ -26,11 +26,13 @@ type turn struct {
 	*Executor
 	request  *events.Event
 	waitFor  func(what string)
+	digest   string
 	spec     *config.Service // nil if broken
 	broken   error
-	digest   string
 	service  *backend.Service
 	before   backend.Status
+	call     *call    // set in place of the four above for a capability
+	held     []string // the services whose operation locks it takes
 	approved bool
 }
 
@@ -38,8 +40,11 @@ func (x *Executor) newTurn(request *events.Event, waitFor func(string)) (*turn, 
 	cfg := x.Config()
 	t := &turn{Executor: x, request: request, waitFor: waitFor, digest: cfg.Digest}
 	timeout := cfg.Defaults.Timeout
-	if t.spec, t.broken = cfg.Service(request.Service); t.spec != nil {
-		timeout = t.spec.Timeout
+	if request.Service != "" {
+		if t.spec, t.broken = cfg.Service(request.Service); t.spec != nil {
+			timeout = t.spec.Timeout
+		}
+		t.held = []string{request.Service}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(request.Timeout, timeout.D()))
 	return t, ctx, cancel
@@ -57,38 +62,50 @@ func (x *Executor) run(job *Job, request *events.Event) {
 
 // decideAndAct returns the request's last events, of which the outcome is one.
 // However it ends, the operation lock is gone by then.
-func (t *turn) decideAndAct(ctx context.Context, job *Job) (closing []*events.Event) {
+func (t *turn) decideAndAct(ctx context.Context, job *Job) []*events.Event {
+	return t.unlessPanic(func() []*events.Event {
+		for _, service := range t.held {
+			if err := t.takeOperationLock(ctx, service); err != nil {
+				return t.broke(fmt.Errorf("cannot take the operation lock: %w", err))
+			}
+			defer func() { _ = t.ops.Remove(service, lock.DefaultName) }()
+			if err := t.look(service); err != nil {
+				return t.broke(err)
+			}
+		}
+		verdict := t.judge(ctx, false)
+		if !verdict.IsApproved() {
+			return t.refuse(verdict)
+		}
+		if err := t.journal.Append(verdict); err != nil {
+			return t.broke(err)
+		}
+		t.approved = true
+		if !(<-job.verdict).IsApproved() {
+			return t.broke(errors.New("the stream delivered another verdict than was recorded"))
+		}
+		if t.call != nil {
+			return t.actCall(ctx, job)
+		}
+		return t.act(ctx)
+	})
+}
+
+// unlessPanic returns what f does, or the events that close a request after a panic.
+func (t *turn) unlessPanic(f func() []*events.Event) (closing []*events.Event) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("a request panicked", "request", t.request.Request, "cause", cause, "stack", string(debug.Stack()))
 			closing = t.broke(fmt.Errorf("internal error: %v", cause))
 		}
 	}()
-	if err := t.takeOperationLock(ctx); err != nil {
-		return t.broke(fmt.Errorf("cannot take the operation lock: %w", err))
-	}
-	defer func() { _ = t.ops.Remove(t.request.Service, lock.DefaultName) }()
-
-	if err := t.look(t.request.Service); err != nil {
-		return t.broke(err)
-	}
-	verdict := t.judge(ctx, false)
-	if !verdict.IsApproved() {
-		return t.refuse(verdict)
-	}
-	if err := t.journal.Append(verdict); err != nil {
-		return t.broke(err)
-	}
-	if t.approved = (<-job.verdict).IsApproved(); !t.approved {
-		panic("the stream changed a verdict")
-	}
-	return t.act(ctx)
+	return f()
 }
 
-func (t *turn) takeOperationLock(ctx context.Context) error {
+func (t *turn) takeOperationLock(ctx context.Context, service string) error {
 	deadline, _ := ctx.Deadline()
 	owner := proc.Self()
-	return t.ops.Create(t.request.Service, projector.Lock{
+	return t.ops.Create(service, projector.Lock{
 		Lock:  events.Lock{Name: lock.DefaultName, TTL: time.Until(deadline), OwnerPID: owner.PID, OwnerStartTicks: owner.StartTicks},
 		Since: events.Now(), Reason: t.request.Request,
 	})

@@ -1,8 +1,10 @@
 package executor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"sermo/events"
@@ -12,12 +14,14 @@ import (
 // Job is a request on its way to its outcome. It carries on whether or not
 // anybody waits for it.
 type Job struct {
-	request *events.Event
-	verdict chan *events.Event // as the stream delivers it
-	waiting atomic.Pointer[string]
+	request  *events.Event
+	manifest []byte             // of an approved step
+	verdict  chan *events.Event // as the stream delivers it
+	waiting  atomic.Pointer[string]
 
 	done    chan struct{}
 	outcome *events.Event
+	output  json.RawMessage
 	err     error
 }
 
@@ -30,6 +34,9 @@ func (j *Job) Wait() (*events.Event, error) {
 	return j.outcome, j.err
 }
 
+// Output returns what a capability found, once the job is done. It is not recorded.
+func (j *Job) Output() json.RawMessage { return j.output }
+
 // Waiting says what the job is waiting for now.
 func (j *Job) Waiting() string { return *j.waiting.Load() }
 
@@ -41,15 +48,19 @@ var (
 	ErrBacklog = fmt.Errorf("%d requests are already waiting for this service", maxQueue)
 )
 
-// Submit records a request: an event that needs a service, an action and a source.
+// Submit records a request: an event with a source, and a service and an action
+// or else what Request returned.
 // If it has an id that was used before, the job is that of the first use.
-func (x *Executor) Submit(request *events.Event) (*Job, error) {
-	var err error
-	if request.Service, err = x.Resolve(request.Service); err != nil {
+func (x *Executor) Submit(request *events.Event) (*Job, error) { return x.SubmitStep(request, nil) }
+
+// SubmitStep is Submit for a step of a plan, which touches nothing beyond the
+// manifest that was approved.
+func (x *Executor) SubmitStep(request *events.Event, manifest []byte) (*Job, error) {
+	if err := x.resolveTarget(request); err != nil {
 		return nil, err
 	}
 	request.Type, request.Reason = events.Requested, x.secrets(request.Service).Clean(request.Reason)
-	job := &Job{request: request, verdict: make(chan *events.Event, 1), done: make(chan struct{})}
+	job := &Job{request: request, manifest: manifest, verdict: make(chan *events.Event, 1), done: make(chan struct{})}
 	job.waitFor("its turn")
 	first, mayRepeat, err := x.register(job)
 	if err != nil || first != job {
@@ -68,6 +79,13 @@ func (x *Executor) Submit(request *events.Event) (*Job, error) {
 		}
 	}()
 	return job, nil
+}
+
+func (x *Executor) resolveTarget(request *events.Event) (err error) {
+	if request.Service != "" || slices.Contains(events.Actions, request.Action) {
+		request.Service, err = x.Resolve(request.Service)
+	}
+	return err
 }
 
 // register returns the open job with this one's id, which is this one unless the
@@ -143,7 +161,7 @@ func (x *Executor) Do(request *events.Event) (*events.Event, error) {
 func (x *Executor) startNeeds(job *Job) {
 	request := job.request
 	spec, _ := x.Config().Service(request.Service)
-	if spec == nil || !needsApply(request.Action, x.History(request.Service).State) {
+	if spec == nil || !needsApply(request.Action, x.History(request.Service).State) || x.serviceAuthority(request, spec).Refuses() {
 		return
 	}
 	for _, need := range spec.Needs {

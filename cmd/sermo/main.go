@@ -8,8 +8,11 @@ import (
 	"os"
 
 	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/hook"
 	"sermo/events"
 )
+
+const agentProgram = "sermo-agent"
 
 func main() {
 	os.Exit(cli.Main([]cli.Group{
@@ -22,6 +25,29 @@ func main() {
 			{Name: "release", Args: "SERVICE", Summary: "release a lock", Setup: release},
 			{Name: "freeze", Summary: "let only operators' own requests pass", Setup: freeze("freeze")},
 			{Name: "unfreeze", Summary: "end a freeze", Setup: freeze("unfreeze")},
+		}},
+		{Title: "Capabilities and plans", Commands: []cli.Command{
+			{Name: "capabilities", Summary: "list the typed operations", Setup: capabilities},
+			{Name: "policy", Summary: "show the rules in force", Setup: policy},
+			{Name: "call", Args: "CAPABILITY [NAME=VALUE...]", Summary: "run one through the gate", Setup: call},
+			{Name: "propose", Args: "FILE", Summary: "propose a plan: a goal, and steps of capability and args", Setup: propose},
+			{Name: "plans", Args: "[ID]", Summary: "list the plans, or show one", Setup: plans},
+			{Name: "approve", Args: "ID", Summary: "sign a plan with an approver's SSH key", Setup: approve},
+			{Name: "reject", Args: "ID", Summary: "close a plan without running it", Setup: reject},
+			{Name: "execute", Args: "ID", Summary: "run an approved plan, once", Setup: execute},
+		}},
+		{Title: "Shell guard", Commands: []cli.Command{
+			{Name: "eval", Args: "COMMAND", Summary: "judge a shell command (- reads it), and run nothing", Setup: eval},
+			{Name: "hook", Args: "AGENT", Summary: "the same, in a coding agent's hook protocol", Setup: serveHook, Closed: true},
+			{Name: "hook install", Args: "AGENT", Summary: "put the guard before each command that the agent runs", Setup: changeHook("installed", hook.Agent.Install)},
+			{Name: "hook uninstall", Args: "AGENT", Summary: "take it out again", Setup: changeHook("removed", hook.Agent.Uninstall)},
+			{Name: "unlock-key", Args: "[RULE]", Summary: "print a key that lifts one rule; needs an approver", Setup: unlockKey},
+		}},
+		{Title: "Agents, the terminal and many hosts", Commands: []cli.Command{
+			{Name: "mcp", Summary: "serve MCP on standard input and output", Program: agentProgram},
+			{Name: "run", Args: "GOAL", Summary: "have a model investigate, and propose a plan", Program: agentProgram},
+			{Name: "tui", Summary: "watch and operate the host in the terminal", Program: agentProgram},
+			{Name: "fleet", Args: "VERB...", Summary: "work on many hosts through a hub", Program: agentProgram},
 		}},
 		{Title: "Configuration", Commands: append(configCommands(), cli.Command{Name: "version", Summary: "print the exact build", Setup: version})},
 		{Title: "Audit", Commands: []cli.Command{

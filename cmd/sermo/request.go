@@ -26,7 +26,11 @@ func request(c *cli.Call) func([]string) error {
 	return func(args []string) error {
 		r.Action, r.Service = events.Action(args[0]), args[1]
 		if r.DryRun = r.DryRun || dryRunByEnvironment(); r.DryRun {
-			return dryRun(c, r)
+			verdict, err := cli.Ask[api.Called](c, http.MethodPost, "/v1/requests", r)
+			if err != nil {
+				return err
+			}
+			return printDryRun(c, verdict)
 		}
 		r.ID, r.Progress = cmp.Or(r.ID, events.NewID()), cli.IsTerminal(os.Stderr)
 		outcome, err := await(c, r)
@@ -163,17 +167,21 @@ func inBrackets(pid int, uptime time.Duration) string {
 	return fmt.Sprintf(" (pid %d, up %s)", pid, events.Span(uptime))
 }
 
-func dryRun(c *cli.Call, r api.Request) error {
-	verdict, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/requests", r)
-	if err != nil {
-		return err
+func printDryRun(c *cli.Call, verdict *api.Called) error {
+	what := strings.TrimPrefix(verdict.Service+": "+string(verdict.Action), ": ")
+	if !verdict.IsApproved() {
+		c.Printf("%s would be refused, %s\n%s", what, verdict.Message, describeChecks("  ", verdict.Checks))
+		return exitFor(verdict.Result)
 	}
-	if verdict.IsApproved() {
-		c.Printf("%s: %s would be approved\n%s", verdict.Service, verdict.Action, describeChecks("  ", verdict.Checks))
-		return nil
+	c.Printf("%s would be approved\n%s", what, describeChecks("  ", verdict.Checks))
+	if p := verdict.Preview; p != nil && p.Summary != "" {
+		tier := events.TierHigh
+		if p.Manifest == "" && verdict.Service == "" {
+			tier = events.TierRead
+		}
+		c.Printf("%s", api.DescribePreview("", tier, *p))
 	}
-	c.Printf("%s: %s would be refused, %s\n%s", verdict.Service, verdict.Action, verdict.Message, describeChecks("  ", verdict.Checks))
-	return exitFor(verdict.Result)
+	return nil
 }
 
 // describeChecks gives each check a line, and the output of any that failed.

@@ -15,14 +15,20 @@ import (
 	"sermo/cmd/internal/daemon"
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/capability"
 )
 
 func main() {
+	if capability.ChildMain() {
+		return
+	}
 	var o daemon.Options
 	flags := pflag.NewFlagSet("sermod", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.Config, "config", "", "the configuration `FILE` (or set SERMO_CONFIG)")
+	flags.StringVar(&o.Policy, "policy", "", "the policy `FILE` (default: policy.yml beside the configuration, if there is one)")
 	flags.BoolVar(&o.OnDemand, "on-demand", false, "serve requests, monitor nothing, and exit when idle")
+	check := flags.Bool("check", false, "validate the configuration, the policy and the packs of shell rules, and exit")
 	version := flags.Bool("version", false, "print the exact build")
 	help := flags.BoolP("help", "h", false, "print this help")
 	err := flags.Parse(os.Args[1:])
@@ -40,7 +46,11 @@ func main() {
 		return
 	}
 
-	err = daemon.Run(o)
+	if *check {
+		_, err = daemon.ReadAll(o)
+	} else {
+		err = daemon.Run(o)
+	}
 	switch _, misconfigured := errors.AsType[*config.Error](err); {
 	case misconfigured:
 		fail(api.ExitConfig, err)

@@ -22,6 +22,7 @@ type Facts struct {
 	Request      *events.Event
 	Now          events.Moment
 	ConfigDigest string
+	Authority    Authority
 
 	Service *config.Service
 	Broken  error // why Service is nil
@@ -44,16 +45,22 @@ type Need struct {
 	Problem string // why it is not ready, if it is not
 }
 
-// Judge returns the verdict on f.Request.
+// Judge returns the verdict on f.Request, an action on a service.
 func Judge(f Facts) *events.Event {
-	verdict := f.Request.Reply(events.Verdict)
-	verdict.ConfigDigest = f.ConfigDigest
-	if f.Service == nil {
-		verdict.Checks = []events.Check{{Kind: events.CheckConfig, Detail: f.Broken.Error()}}
-	} else {
-		verdict.Checks = slices.Concat(f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(), f.preflight())
+	switch action := f.Request.Action; {
+	case f.Authority.Refuses():
+		return f.verdict(f.Authority.Checks())
+	case f.Service == nil:
+		return f.verdict(append(f.Authority.Checks(), check(events.CheckConfig, "", f.Broken.Error())))
+	default:
+		return f.verdict(slices.Concat(f.Authority.Checks(), f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(action), f.preflight()))
 	}
-	verdict.Approved = new(!slices.ContainsFunc(verdict.Checks, events.Check.Fails))
+}
+
+func (f Facts) verdict(checks []events.Check) *events.Event {
+	verdict := f.Request.Reply(events.Verdict)
+	verdict.Checks, verdict.Approved = checks, new(!slices.ContainsFunc(checks, events.Check.Fails))
+	verdict.ConfigDigest, verdict.PolicyDigest, verdict.State = f.ConfigDigest, f.Authority.PolicyDigest, f.State
 	return verdict
 }
 
@@ -99,7 +106,7 @@ func (f Facts) freeze() []events.Check {
 		return nil
 	}
 	c := check(events.CheckFreeze, "", "the host is frozen"+events.ByWhom(f.Frozen.By, f.Frozen.Reason)+"; only an operator's own requests pass until sermo unfreeze")
-	c.Passed = f.Request.Source == events.Manual
+	c.Passed = f.Request.Source == events.Manual && (f.Request.Actor == nil || !f.Request.Actor.Agent)
 	return []events.Check{c}
 }
 
@@ -158,10 +165,10 @@ func (f Facts) needs() (checks []events.Check) {
 	return checks
 }
 
-func (f Facts) guards() (checks []events.Check) {
+func (f Facts) guards(actions ...events.Action) (checks []events.Check) {
 	for _, name := range slices.Sorted(maps.Keys(f.Service.Guards)) {
 		guard, answer := f.Service.Guards[name], f.Guards[name]
-		if !guard.Covers(f.Request.Action) {
+		if !slices.ContainsFunc(actions, guard.Covers) {
 			continue
 		}
 		c := events.Check{Kind: events.CheckGuard, Name: name, Detail: answer.Detail, Took: answer.Took}

@@ -28,12 +28,6 @@ type Progress struct {
 	Waiting string `json:"waiting"`
 }
 
-// DryRun is the verdict that a request would get.
-type DryRun struct {
-	*events.Event
-	DryRun bool `json:"dry_run"`
-}
-
 // Status is the host as `sermo status` shows it.
 type Status struct {
 	Services []projector.Status `json:"services"`

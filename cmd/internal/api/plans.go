@@ -3,7 +3,9 @@ package api
 import (
 	"encoding/json"
 
+	"sermo/config"
 	"sermo/events"
+	"sermo/projector"
 )
 
 // Capability describes a typed operation.
@@ -94,4 +96,25 @@ type IssueUnlock struct {
 	Unlock   events.Unlock   `json:"unlock"`
 	Approval events.Approval `json:"approval"`
 	Reason   string          `json:"reason,omitempty"`
+}
+
+// Unlocks is the answer of GET /v1/unlocks.
+type Unlocks struct {
+	Unlocks []projector.Unlock `json:"unlocks"`
+}
+
+// Read takes a goal and steps from a YAML or JSON file, or for "-" from standard input.
+func (p *Propose) Read(file string) error {
+	if file == "-" {
+		file = "/dev/stdin"
+	}
+	text, err := config.ReadInput(file)
+	if err != nil {
+		return err
+	}
+	doc, err := config.Parse(file, text)
+	if err != nil {
+		return err
+	}
+	return doc.Decode(p)
 }

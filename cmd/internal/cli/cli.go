@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -28,6 +29,10 @@ type Command struct {
 	Summary string
 	// Setup declares the verb's flags on c.Flags and returns what runs it.
 	Setup func(c *Call) func(args []string) error
+	// Program, in place of Setup, names the program that the verb is handed over to.
+	Program string
+	// Closed makes every failure exit 2, which alone keeps an agent from going ahead.
+	Closed bool
 }
 
 // Group is the commands under one heading of the help.
@@ -43,6 +48,7 @@ type Call struct {
 	Config string
 	JSON   bool
 	Out    *bufio.Writer
+	closed bool
 }
 
 // Exit is an error that has been reported already, and only sets the exit code.
@@ -67,6 +73,9 @@ func Main(groups []Group, args []string) int {
 		return int(exit)
 	}
 	fmt.Fprintln(os.Stderr, "sermo:", events.Printable(err.Error()))
+	if c.closed {
+		return api.ExitNotAllowed
+	}
 	return exitCode(err)
 }
 
@@ -101,19 +110,23 @@ func exitCode(err error) int {
 func (c *Call) run(groups []Group, args []string) error {
 	c.Flags.SetOutput(io.Discard)
 	c.Flags.SortFlags = false
-	command, args, err := find(groups, args)
+	command, rest, err := find(groups, args)
 	if err != nil || command == nil {
 		if err == nil {
 			c.overview(groups)
 		}
 		return err
 	}
+	if command.Program != "" {
+		return handOver(command.Program, args)
+	}
+	c.closed = command.Closed
 	run := command.Setup(c)
 	c.Flags.StringVar(&c.Config, "config", "", "the configuration `FILE` (or set SERMO_CONFIG)")
 	c.Flags.BoolVar(&c.JSON, "json", false, "print JSON")
 	help := c.Flags.BoolP("help", "h", false, "print this help")
 	usage := strings.TrimSpace("usage: sermo " + command.Name + " " + command.Args)
-	if err := c.Flags.Parse(args); err != nil {
+	if err := c.Flags.Parse(rest); err != nil {
 		return Usagef("%w\nsee sermo %s --help", err, command.Name)
 	}
 	if *help {
@@ -124,6 +137,14 @@ func (c *Call) run(groups []Group, args []string) error {
 		return Usagef("wrong number of arguments\n%s", usage)
 	}
 	return run(c.Flags.Args())
+}
+
+func handOver(program string, args []string) error {
+	path, err := api.Sibling(program)
+	if err == nil {
+		err = syscall.Exec(path, append([]string{program}, args...), os.Environ())
+	}
+	return fmt.Errorf("cannot hand over to %s, which belongs beside sermo: %w", program, err)
 }
 
 // find picks the command's name out of args, in which the shared flags may come
@@ -194,7 +215,7 @@ func (c *Call) overview(groups []Group) {
 		fmt.Fprintf(c.Out, "\n%s\n", group.Title)
 		for _, command := range group.Commands {
 			summary, _, _ := strings.Cut(command.Summary, "\n")
-			fmt.Fprintf(c.Out, "  %-31s %s\n", command.Name+" "+command.Args, summary)
+			fmt.Fprintf(c.Out, "  %-32s %s\n", command.Name+" "+command.Args, summary)
 		}
 	}
 	fmt.Fprintln(c.Out, "\nEvery command takes --config FILE, --json and --help.")

@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -13,15 +12,17 @@ import (
 	"syscall"
 
 	"sermo/config"
-	"sermo/events"
 	"sermo/executor"
+	"sermo/executor/guard"
 	"sermo/executor/monitor"
+	"sermo/executor/plan"
 	"sermo/signer/journal"
 )
 
 // Options are sermod's flags.
 type Options struct {
 	Config   string
+	Policy   string
 	OnDemand bool
 }
 
@@ -29,6 +30,9 @@ type daemon struct {
 	Options
 	journal  *journal.Journal
 	executor *executor.Executor
+	plans    *plan.Desk
+	guard    *guard.Guard
+	rates    rates
 	monitor  *monitor.Monitor // nil on demand
 	delivery delivery
 	nats     nats
@@ -50,10 +54,11 @@ func Run(o Options) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	syscall.Umask(0o022)
-	cfg, err := config.Read(o.Config)
+	files, err := read(o)
 	if err != nil {
 		return err
 	}
+	cfg := files.config
 	d := &daemon{Options: o}
 	d.running, d.fail = context.WithCancelCause(context.Background())
 	d.serving, d.quit = context.WithCancel(d.running)
@@ -70,7 +75,7 @@ func Run(o Options) error {
 	// A failed journal or stream leaves work waiting for events that will never
 	// come. The process just ends then, and the next daemon recovers.
 	done := make(chan error, 1)
-	go func() { done <- d.run(cfg) }()
+	go func() { done <- d.run(files) }()
 	for {
 		select {
 		case err := <-done:
@@ -94,9 +99,9 @@ func Run(o Options) error {
 	}
 }
 
-func (d *daemon) run(cfg *config.Config) error {
+func (d *daemon) run(files Files) error {
 	d.reloading.Lock() // no reload until there is something to reload
-	err := d.start(cfg)
+	cfg, err := files.config, d.start(files)
 	var server *server
 	if err == nil {
 		server, err = d.listen(cfg)
@@ -109,6 +114,7 @@ func (d *daemon) run(cfg *config.Config) error {
 
 	<-d.serving.Done()
 	server.stop()
+	d.plans.Close()
 	if err := d.executor.Close(d.running); err != nil {
 		return err
 	}
@@ -120,7 +126,8 @@ func (d *daemon) run(cfg *config.Config) error {
 }
 
 // start brings the state up to date with the log, and the log with the host.
-func (d *daemon) start(cfg *config.Config) error {
+func (d *daemon) start(files Files) error {
+	cfg := files.config
 	state, err := d.replay(cfg.Paths)
 	if err != nil {
 		return err
@@ -128,15 +135,16 @@ func (d *daemon) start(cfg *config.Config) error {
 	if err := d.openStream(cfg, state.Seq); err != nil {
 		return err
 	}
-	if d.executor, err = executor.New(cfg, d.journal, state); err != nil {
+	if d.executor, err = executor.New(cfg, files.policy, d.journal, state); err != nil {
 		return err
 	}
+	d.plans, d.guard = plan.NewDesk(d.executor, d.journal.Origin()), guard.New(d.executor, d.journal.Origin())
 	d.executor.Listen(d.countForSnapshot)
 	d.executor.Listen(releaseMemoryWhenQuiet())
 	d.part(d.runStream)
 
 	// With the disk full past the reserve, status must still answer.
-	if err := errors.Join(d.executor.Configure(cfg, nil), d.executor.Recover()); errors.Is(err, journal.ErrFull) {
+	if err := errors.Join(d.executor.Configure(cfg, nil), d.executor.Recover(), d.plans.Recover()); errors.Is(err, journal.ErrFull) {
 		slog.Error("cannot record the start", "cause", err)
 	} else if err != nil {
 		return err
@@ -168,37 +176,4 @@ func (d *daemon) tendLogs(ctx context.Context) error {
 		}
 		return cfg.Defaults.Log
 	})
-}
-
-// reload puts the configuration files in force, or leaves everything as it was.
-func (d *daemon) reload(by *events.Actor) (cfg *config.Config, changed bool, err error) {
-	d.reloading.Lock()
-	defer d.reloading.Unlock()
-	old := d.executor.Config()
-	if cfg, err = config.Read(d.Config); err == nil {
-		err = cfg.Err()
-	}
-	if err == nil {
-		err = errors.Join(d.checkStream(cfg), d.checkDelivery(cfg))
-	}
-	if err == nil {
-		err = d.executor.Configure(cfg, by)
-	}
-	if err != nil {
-		return nil, false, fmt.Errorf("%w\nthe old configuration stays in force", err)
-	}
-	if d.monitor != nil {
-		d.monitor.Watch(d.serving, cfg)
-	}
-	return cfg, cfg.Digest != old.Digest, errors.Join(d.configureStream(cfg), d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
-}
-
-const reloadAlert = "config_reload"
-
-// reloadOnSignal has no caller to tell of a failure, so it raises an alert.
-func (d *daemon) reloadOnSignal() {
-	if _, _, err := d.reload(nil); err != nil {
-		slog.Error("cannot reload", "cause", err)
-		_ = d.executor.SetAlert("", reloadAlert, true, err.Error())
-	}
 }

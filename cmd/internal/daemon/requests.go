@@ -9,37 +9,28 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor"
-	"sermo/executor/gate"
 	"sermo/executor/lock"
 	"sermo/executor/proc"
 )
 
-func (d *daemon) request(c *call) (err error) {
+func (d *daemon) request(c *call) error {
 	var r api.Request
-	if err := c.decode(&r); err != nil {
+	if err := errors.Join(c.decode(&r), optionalID(&r.ID)); err != nil {
 		return err
 	}
 	if err := config.OneOf("action", string(r.Action), config.Strings(events.Actions)); err != nil {
 		return badRequest(err)
-	}
-	if r.ID != "" {
-		if r.ID, err = events.ParseID(r.ID); err != nil {
-			return badRequest(err)
-		}
 	}
 	request := &events.Event{
 		Request: r.ID, Service: r.Service, Action: r.Action,
 		Source: events.Manual, Actor: &c.Actor, Reason: r.Reason, Timeout: r.Timeout.D(),
 	}
 	if r.DryRun {
-		verdict, err := d.executor.DryRun(request)
+		called, err := d.dryRun(request, false)
 		if err != nil {
 			return err
 		}
-		if !verdict.IsApproved() {
-			verdict.Result, verdict.Message = gate.Refusal(verdict)
-		}
-		return c.reply(api.DryRun{Event: verdict, DryRun: true})
+		return c.reply(called)
 	}
 
 	job, err := d.executor.Submit(request)

@@ -27,6 +27,25 @@ func (d *daemon) routes() *http.ServeMux {
 	d.handle(mux, "POST /v1/config/reload", operator, d.reloadConfig)
 	d.handle(mux, "POST /v1/audit/rotate", operator, d.rotate)
 	d.handle(mux, "POST /v1/handover", operator, d.handover)
+
+	d.handle(mux, "GET /v1/capabilities", agent, d.capabilities)
+	d.handle(mux, "GET /v1/policy", agent, d.policy)
+	d.handle(mux, "POST /v1/calls", agent, d.callCapability)
+	d.handle(mux, "POST /v1/runs", agent, d.recordRun)
+	d.handle(mux, "GET /v1/plans", agent, d.listPlans)
+	d.handle(mux, "GET /v1/plans/{id}", agent, d.showPlan)
+	d.handle(mux, "POST /v1/plans", agent, d.proposePlan)
+	d.handle(mux, "POST /v1/plans/{id}/reject", agent, d.rejectPlan)
+	d.handle(mux, "POST /v1/plans/{id}/approve", agent, d.approvePlan) // the authority is in the signature
+	d.handle(mux, "POST /v1/plans/{id}/execute", agent, d.executePlan) // and in the approval
+
+	d.handle(mux, "POST /v1/eval", stranger, d.eval)
+	d.handle(mux, "GET /v1/approvers", stranger, d.approvers)
+	d.handle(mux, "POST /v1/unlocks", stranger, d.issueUnlock)
+	d.handle(mux, "GET /v1/unlocks", operator, d.listUnlocks)
+	d.handle(mux, "POST /v1/unlocks/{id}/revoke", operator, d.revokeUnlock)
+
+	d.natsRoutes(mux)
 	return mux
 }
 

@@ -2,10 +2,7 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,16 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sermo/cmd/internal/api"
 	"sermo/config"
-	"sermo/executor"
-	"sermo/signer/journal"
 )
 
 // Limits on callers. Operators have no limit on connections, and nobody else can
 // use up what they need.
 const (
-	maxBody           = 4 << 20
+	maxBody           = 16 << 20
 	maxConnsPerCaller = 64
 	idleExit          = 30 * time.Second // of a daemon started on demand
 )
@@ -144,99 +138,4 @@ func (s *server) wait() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = s.http.Shutdown(ctx)
-}
-
-// call is one call of the API.
-type call struct {
-	*http.Request
-	caller
-	w       http.ResponseWriter
-	started bool // some of the answer has been sent
-}
-
-// handle serves one endpoint to callers who have at least the needed role.
-func (d *daemon) handle(mux *http.ServeMux, pattern string, needed role, serve func(*call) error) {
-	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Request: r, w: w, caller: identify(r.Context().Value(peerKey{}).(*unix.Ucred), d.executor.Config().Access)}
-		if r.Header.Get(api.RoleHeader) != "" {
-			c.role = min(c.role, agent)
-		}
-		w.Header().Set("Content-Type", "application/json")
-		err := error(&api.Error{Status: http.StatusForbidden, Message: c.refusal(needed)})
-		if c.role >= needed {
-			err = serve(c)
-		}
-		if err == nil {
-			return
-		}
-		if c.started {
-			panic(http.ErrAbortHandler) // so that the caller cannot take a part for the whole
-		}
-		refusal := explain(err)
-		w.WriteHeader(refusal.Status)
-		_ = c.reply(refusal)
-	})
-}
-
-// explain gives an error its HTTP status.
-func explain(err error) *api.Error {
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		return refusal
-	}
-	status := http.StatusInternalServerError
-	switch _, misconfigured := errors.AsType[*config.Error](err); {
-	case misconfigured:
-		status = http.StatusUnprocessableEntity
-	case errors.Is(err, config.ErrNoService):
-		status = http.StatusNotFound
-	case errors.Is(err, executor.ErrIDInUse):
-		status = http.StatusBadRequest
-	case errors.Is(err, executor.ErrLocked):
-		status = http.StatusConflict
-	case errors.Is(err, executor.ErrNotLocked):
-		status = http.StatusGone
-	case errors.Is(err, executor.ErrBacklog):
-		status = http.StatusTooManyRequests
-	case errors.Is(err, journal.ErrFull):
-		status = http.StatusInsufficientStorage
-	case errors.Is(err, executor.ErrClosing):
-		status = http.StatusServiceUnavailable
-	}
-	return &api.Error{Status: status, Message: err.Error()}
-}
-
-func badRequest(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &api.Error{Status: http.StatusBadRequest, Message: err.Error()}
-}
-
-// decode reads the call's body, strictly. An empty one changes nothing.
-func (c *call) decode(into any) error {
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(10 * time.Second))
-	defer func() { _ = http.NewResponseController(c.w).SetReadDeadline(time.Time{}) }()
-	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, maxBody))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		return badRequest(fmt.Errorf("cannot read the call: %w", err))
-	}
-	return nil
-}
-
-// Write sends part of the answer.
-func (c *call) Write(p []byte) (int, error) {
-	c.started = true
-	return c.w.Write(p)
-}
-
-func (c *call) reply(v any) error { return json.NewEncoder(c).Encode(v) }
-
-func (c *call) flush() error { return http.NewResponseController(c.w).Flush() }
-
-// following returns a context that ends when the caller leaves or the daemon does.
-func (d *daemon) following(c *call) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(c.Context())
-	stop := context.AfterFunc(d.serving, cancel)
-	return ctx, func() { stop(); cancel() }
 }

@@ -1,0 +1,234 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/hook"
+	"sermo/config"
+	"sermo/events"
+)
+
+// question completes what the guard is asked from this process's surroundings.
+func question(q api.Eval) (api.Eval, error) {
+	q.Home, q.DryRun = os.Getenv("HOME"), dryRunByEnvironment()
+	q.Unlock = append(q.Unlock, strings.Fields(strings.ReplaceAll(os.Getenv("SERMO_UNLOCK"), ",", " "))...)
+	var err error
+	q.Cwd, err = filepath.Abs(q.Cwd)
+	return q, err
+}
+
+func packFlag(c *cli.Call, packs *[]string) {
+	c.Flags.StringSliceVar(packs, "pack", nil, "apply the opt-in pack with this `NAME` too, such as strict")
+}
+
+// explain says why a command was not allowed, and what to do instead.
+func explain(j *events.Judgement) string {
+	var lines []string
+	for _, reason := range j.Reasons {
+		lines = append(lines, fmt.Sprintf("%s [%s]", reason.Message, reason.RuleID))
+	}
+	for _, lifted := range j.Lifted {
+		lines = append(lines, fmt.Sprintf("An unlock key lifted %s.", lifted.RuleID))
+	}
+	return strings.Join(append(lines, j.Suggestions...), "\n")
+}
+
+func eval(c *cli.Call) func([]string) error {
+	var q api.Eval
+	c.Flags.StringVar(&q.Cwd, "cwd", "", "the `FOLDER` in which it would run (default: this one)")
+	packFlag(c, &q.Packs)
+	c.Flags.StringArrayVar(&q.Unlock, "unlock", nil, "an unlock `KEY` (or set SERMO_UNLOCK)")
+	keyOnStdin := c.Flags.Bool("unlock-stdin", false, "read an unlock key from standard input")
+	return func(args []string) error {
+		var stdin []byte
+		var err error
+		if *keyOnStdin || args[0] == "-" {
+			stdin, err = io.ReadAll(io.LimitReader(os.Stdin, hook.MaxInput))
+		}
+		if q.Command = args[0]; *keyOnStdin {
+			q.Unlock = append(q.Unlock, strings.Fields(strings.TrimPrefix(string(stdin), "\uFEFF"))...)
+		} else if args[0] == "-" {
+			q.Command = string(stdin)
+		}
+		e := new(events.Event)
+		if err == nil {
+			e, err = decide(c, q)
+		}
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+			return err
+		} else if err != nil {
+			e = undecided(err)
+		}
+		c.PrintJSON(e)
+		if c.Printf("%s\n%s", e.Decision, cli.Indent("  ", explain(e.Judgement))); e.Decision != "allow" {
+			return cli.Exit(api.ExitNotAllowed)
+		}
+		return nil
+	}
+}
+
+// decide gives up before any agent does, since most then run the command.
+func decide(c *cli.Call, q api.Eval) (*events.Event, error) {
+	ctx, cancel := context.WithTimeout(c, 15*time.Second)
+	defer cancel()
+	client, err := c.Client()
+	if err == nil {
+		q, err = question(q)
+	}
+	e := new(events.Event)
+	if err == nil {
+		err = client.Post(ctx, "/v1/eval", q, e)
+	}
+	return e, err
+}
+
+// undecided is the denial that stands in for a decision that was not made or not recorded.
+func undecided(cause error) *events.Event {
+	return &events.Event{Type: events.Decision, Version: events.Version(), Judgement: &events.Judgement{
+		SchemaVersion: events.DecisionSchema, Decision: "deny", DecisionID: events.NewID(), DryRun: dryRunByEnvironment(), Suggestions: []string{},
+		Reasons: []events.Objection{{RuleID: "guard-error", Family: "guard", Message: "No decision could be made and recorded: " + cause.Error()}},
+	}}
+}
+
+func serveHook(c *cli.Call) func([]string) error {
+	var packs []string
+	packFlag(c, &packs)
+	return func(args []string) error {
+		agent, err := hook.Lookup(args[0])
+		if err == nil {
+			err = agent.Serve(os.Stdin, os.Stdout, func(r hook.Request) (hook.Answer, error) {
+				e, err := decide(c, api.Eval{Command: r.Command, Cwd: r.Cwd, Hook: args[0], Packs: packs})
+				if err != nil {
+					e = undecided(err)
+				}
+				return hook.Answer{Decision: e.Decision, Reason: "sermo: " + explain(e.Judgement)}, nil
+			})
+		}
+		return err
+	}
+}
+
+func changeHook(done string, change func(hook.Agent, string, []string) (hook.Change, error)) func(*cli.Call) func([]string) error {
+	return func(c *cli.Call) func([]string) error {
+		var packs []string
+		packFlag(c, &packs)
+		project := c.Flags.String("project", "", "use the settings in this project `FOLDER`, not those in the home")
+		return func(args []string) error {
+			agent, err := hook.Lookup(args[0])
+			if err != nil {
+				return cli.Usagef("%s", err)
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			site, err := config.Locate(c.Config)
+			if err != nil {
+				return err
+			}
+			argv := []string{self, "hook", args[0]}
+			if site.Named {
+				argv = append(argv, "--config", site.File)
+			}
+			for _, pack := range packs {
+				argv = append(argv, "--pack", pack)
+			}
+			home, err := os.UserHomeDir()
+			if err != nil && *project == "" {
+				return err
+			}
+			result, err := change(agent, cmp.Or(*project, home), argv)
+			if err != nil {
+				return err
+			}
+			c.PrintJSON(struct {
+				Path    string `json:"path"`
+				Changed bool   `json:"changed"`
+				Note    string `json:"note,omitempty"`
+			}(result))
+			if !result.Changed {
+				done = "nothing to change"
+			}
+			c.Printf("%s: %s\n%s", result.Path, done, cli.Indent("", result.Note))
+			return nil
+		}
+	}
+}
+
+func unlockKey(c *cli.Call) func([]string) error {
+	var ttl config.Duration
+	var body api.IssueUnlock
+	approver := approverFlags(c, &ttl, "how long the key works, as a `DURATION` such as 10m or 365d (required)")
+	command := c.Flags.String("command", "", "for exactly this `COMMAND` and no other")
+	c.Flags.IntVar(&body.Unlock.Uses, "uses", 0, "for only `N` uses")
+	c.Flags.StringVar(&body.Reason, "reason", "", "say why, for the log")
+	revoke := c.Flags.String("revoke", "", "end the key with this `ID`, or this very key")
+	list := c.Flags.Bool("list", false, "list the keys that were issued")
+	return func(args []string) error {
+		switch {
+		case *list:
+			return listUnlocks(c)
+		case *revoke != "":
+			return revokeUnlock(c, *revoke)
+		case len(args) == 0 || ttl == 0:
+			return cli.Usagef("usage: sermo unlock-key RULE --ttl DURATION\nsermo eval shows the id of the rule that stops a command")
+		}
+		client, err := c.Client()
+		if err != nil {
+			return err
+		}
+		key := events.UnlockPrefix + rand.Text()
+		if body.Unlock.ID, body.Unlock.Rule = events.Digest(key), args[0]; *command != "" {
+			body.Unlock.Command = events.Digest(*command)
+		}
+		body.Approval, err = client.Sign(c, approver(), func(a events.Approval) []byte { return a.OfUnlock(body.Unlock) })
+		if err == nil {
+			err = client.Post(c, "/v1/unlocks", body, new(events.Event))
+		}
+		if err == nil {
+			c.Printf("%s\n", key)
+			c.PrintJSON(map[string]string{"key": key, "id": body.Unlock.ID, "rule": args[0], "expires": body.Approval.Expires.Format(time.RFC3339)})
+		}
+		return err
+	}
+}
+
+func listUnlocks(c *cli.Call) error {
+	reply, err := cli.Ask[api.Unlocks](c, http.MethodGet, "/v1/unlocks", nil)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"ID", "RULE", "STATE", "USED", "EXPIRES", "APPROVER"}}
+	for _, u := range reply.Unlocks {
+		rows = append(rows, []string{
+			u.ID[:12], u.Rule, cmp.Or(u.Ended(events.Now()), "active"), fmt.Sprint(u.Used),
+			u.Approval.Expires.Local().Format(time.DateTime), cmp.Or(u.Approval.Approver, u.Approval.Key),
+		})
+	}
+	c.Printf("%s", api.Table(rows))
+	return nil
+}
+
+func revokeUnlock(c *cli.Call, id string) error {
+	if strings.HasPrefix(id, events.UnlockPrefix) {
+		id = events.Digest(id)
+	}
+	e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/unlocks/"+url.PathEscape(id)+"/revoke", nil)
+	if err == nil {
+		c.Printf("revoked key %.12s, for %s\n", e.Unlock.ID, e.Unlock.Rule)
+	}
+	return err
+}

@@ -1,0 +1,138 @@
+// Package policy decides who may call what: at once, with an approval, or not at
+// all. The strictest rule that matches wins, and what no rule covers is denied.
+//
+// Policy can only narrow what the gate lets through. It lifts no guard or lock.
+package policy
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"sermo/config"
+	"sermo/events"
+)
+
+// Policy is the rules in force on a host.
+type Policy struct {
+	Mode   config.Mode `json:"mode"`
+	File   string      `json:"file,omitempty"`
+	Digest string      `json:"digest"`
+	Rules  []Rule      `json:"rules"`
+
+	// grants say what is covered at all, and limits can only make that stricter.
+	// Both have their strictest rules first.
+	grants, limits []matcher
+}
+
+// Rule is a named permission.
+type Rule struct {
+	Name string `json:"name"`
+	config.Permission
+}
+
+// NoRule stands for the rule that decided when none matched.
+const NoRule = "default:deny"
+
+var (
+	// What sermo does of its own accord is allowed by the configuration that asks
+	// for it, so this rule stays in either mode. A stricter one still wins.
+	automatic = Rule{"default:automatic", config.Permission{Effect: config.Allow, Role: config.AnyOf{"sermo"}}}
+
+	defaults = []Rule{
+		{"default:reads", config.Permission{Effect: config.Allow, Tier: config.AnyOf{"read"}}},
+		{"default:operators", config.Permission{Effect: config.Allow, Role: config.AnyOf{"operator"}, Source: config.AnyOf{"manual", "fleet"}}},
+		{"default:plans", config.Permission{Effect: config.RequireApproval, Source: config.AnyOf{"plan"}, Tier: config.AnyOf{"low", "medium", "high"}}},
+		automatic,
+	}
+)
+
+// Host is what a policy has to know of where it applies.
+type Host struct {
+	Name string
+	// Resolve returns the spelling in which a request would bear a rule's argument:
+	// a service's own name for an alias, a path with its symlinks followed.
+	Resolve func(argument, value string) string
+}
+
+// New puts a policy file in force.
+func New(file *config.Permissions, host Host) *Policy {
+	var own []Rule
+	for _, name := range slices.Sorted(maps.Keys(file.Rules)) {
+		own = append(own, Rule{name, file.Rules[name]})
+	}
+	p := &Policy{Mode: file.Mode, Rules: slices.Concat(defaults, own), grants: compile(defaults, host), limits: compile(own, host)}
+	if file.Mode == config.Replace {
+		p.Rules = append(own, automatic)
+		p.grants, p.limits = compile(p.Rules, host), nil
+	}
+	text, _ := json.Marshal(p) // it holds only text
+	p.File, p.Digest = file.File, events.Digest(string(text))
+	return p
+}
+
+// Ruling is policy's answer, and the rule that gave it.
+type Ruling struct {
+	Effect config.Effect
+	Rule   string
+}
+
+// Question is a request as policy sees it.
+type Question struct {
+	Capability string
+	Args       events.Args // resolved
+	Tier       events.Tier
+	Source     events.Source
+	Actor      *events.Actor
+	Time       time.Time // in the host's zone
+}
+
+// Decide answers a question.
+func (p *Policy) Decide(q Question) Ruling {
+	role := "operator"
+	if q.Source.Automatic() {
+		role = "sermo"
+	} else if q.Actor == nil || q.Actor.Agent {
+		role = "agent"
+	}
+	a := asked{
+		Question: q, minute: 60*q.Time.Hour() + q.Time.Minute(),
+		traits: bit(tiers, string(q.Tier), 0) | bit(config.Roles, role, 8) | bit(sources, string(q.Source), 16),
+	}
+	for name, value := range q.Args {
+		a.args = append(a.args, argument{name, value})
+	}
+	if q.Actor != nil {
+		a.uid = strconv.FormatUint(uint64(q.Actor.UID), 10)
+	}
+	grant := first(p.grants, &a)
+	if grant == nil {
+		return Ruling{config.Deny, NoRule}
+	}
+	if limit := first(p.limits, &a); limit != nil && limit.strictness > grant.strictness {
+		return limit.Ruling
+	}
+	return grant.Ruling
+}
+
+func compile(rules []Rule, host Host) (matchers []matcher) {
+	for _, rule := range rules {
+		if rule.Host == nil || slices.ContainsFunc(rule.Host, func(name string) bool { return newPattern(strings.ToLower(name)).matches(strings.ToLower(host.Name)) }) {
+			matchers = append(matchers, newMatcher(rule, host))
+		}
+	}
+	slices.SortStableFunc(matchers, func(a, b matcher) int { return b.strictness - a.strictness })
+	return matchers
+}
+
+func first(matchers []matcher, a *asked) *matcher {
+	for i := range matchers {
+		if matchers[i].matches(a) {
+			return &matchers[i]
+		}
+	}
+	return nil
+}
