@@ -62,10 +62,10 @@ func TestMistakes(t *testing.T) {
 		"^paths: {locks: /tmp}":                                                      ":4: paths.locks: locks always live in", // 17
 		"^safety: {guards: false}":                                                   `unknown key "safety"`,
 
-		"^acess: {}":                       `:4: unknown key "acess"; did you mean "access"?`,
-		"^---\non_demand: false":           "a second document",
-		"^\tbad: tab":                      "not valid YAML",
-		"^  ../etc: {command: [x]}":        "not a valid name",
+		"^acess: {}":                        `:4: unknown key "acess"; did you mean "access"?`,
+		"^---\non_demand: false":            "a second document",
+		"^\tbad: tab":                       "not valid YAML",
+		"^  ../etc: {command: [x]}":         "not a valid name",
 		"^access: {operators: ['%nogrop']}": `there is no group "nogrop"`,
 	} {
 		line, top := strings.CutPrefix(mistake, "^")

@@ -129,7 +129,7 @@ func newPattern(text string) pattern {
 	return pattern{prefix: parts[0], rest: parts[1:], path: path}
 }
 
-func (p pattern) matches(value string) bool {
+func (p *pattern) matches(value string) bool {
 	value, ok := strings.CutPrefix(value, p.prefix)
 	if !ok {
 		return p.above && within(p.prefix, value)

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"sermo/config"
@@ -24,8 +23,7 @@ type Policy struct {
 	Rules  []Rule      `json:"rules"`
 
 	// grants say what is covered at all, and limits can only make that stricter.
-	// Both have their strictest rules first.
-	grants, limits []matcher
+	grants, limits *index
 }
 
 // Rule is a named permission.
@@ -64,10 +62,10 @@ func New(file *config.Permissions, host Host) *Policy {
 	for _, name := range slices.Sorted(maps.Keys(file.Rules)) {
 		own = append(own, Rule{name, file.Rules[name]})
 	}
-	p := &Policy{Mode: file.Mode, Rules: slices.Concat(defaults, own), grants: compile(defaults, host), limits: compile(own, host)}
+	p := &Policy{Mode: file.Mode, Rules: slices.Concat(defaults, own), grants: newIndex(defaults, host), limits: newIndex(own, host)}
 	if file.Mode == config.Replace {
 		p.Rules = append(own, automatic)
-		p.grants, p.limits = compile(p.Rules, host), nil
+		p.grants, p.limits = newIndex(p.Rules, host), newIndex(nil, host)
 	}
 	text, _ := json.Marshal(p) // it holds only text
 	p.File, p.Digest = file.File, events.Digest(string(text))
@@ -108,31 +106,12 @@ func (p *Policy) Decide(q Question) Ruling {
 	if q.Actor != nil {
 		a.uid = strconv.FormatUint(uint64(q.Actor.UID), 10)
 	}
-	grant := first(p.grants, &a)
+	grant := p.grants.first(&a)
 	if grant == nil {
 		return Ruling{config.Deny, NoRule}
 	}
-	if limit := first(p.limits, &a); limit != nil && limit.strictness > grant.strictness {
+	if limit := p.limits.first(&a); limit != nil && limit.strictness > grant.strictness {
 		return limit.Ruling
 	}
 	return grant.Ruling
-}
-
-func compile(rules []Rule, host Host) (matchers []matcher) {
-	for _, rule := range rules {
-		if rule.Host == nil || slices.ContainsFunc(rule.Host, func(name string) bool { return newPattern(strings.ToLower(name)).matches(strings.ToLower(host.Name)) }) {
-			matchers = append(matchers, newMatcher(rule, host))
-		}
-	}
-	slices.SortStableFunc(matchers, func(a, b matcher) int { return b.strictness - a.strictness })
-	return matchers
-}
-
-func first(matchers []matcher, a *asked) *matcher {
-	for i := range matchers {
-		if matchers[i].matches(a) {
-			return &matchers[i]
-		}
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -87,17 +86,3 @@ func TestConditions(t *testing.T) {
 	}
 }
 
-// BenchmarkDecide is the worst case: every one of a thousand rules has to be read
-// as far as its arguments.
-func BenchmarkDecide(b *testing.B) {
-	rules := map[string]config.Permission{}
-	for i := range 1000 {
-		rules[fmt.Sprint(i)] = config.Permission{
-			Effect: config.Deny, Capability: config.AnyOf{"log_vacuum"}, Args: map[string]config.AnyOf{"log_dir": {fmt.Sprintf("/srv/site%d/*", i)}},
-		}
-	}
-	p, q := New(&config.Permissions{Rules: rules}, testHost), vacuum("/var/log/app")
-	for b.Loop() {
-		p.Decide(q)
-	}
-}
