@@ -1,0 +1,174 @@
+// Package model holds a conversation with a provider's model, through that
+// provider's own SDK and tool calling.
+package model
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ollama/ollama/envconfig"
+
+	"sermo/config"
+)
+
+// Tool is what a model is told of a tool.
+type Tool struct {
+	Name, Description string
+	Schema            json.RawMessage
+}
+
+// Call is a model's wish to use a tool. Its Input may not be valid JSON.
+type Call struct {
+	ID, Name string
+	Input    json.RawMessage
+}
+
+// Answer is the result of a Call.
+type Answer struct {
+	Call
+	Text   string
+	Failed bool
+}
+
+// Reply is one turn of the model.
+type Reply struct {
+	Text            string
+	Calls           []Call
+	Stop            string // why it ended, in the provider's word
+	CutOff, Refused bool   // such a reply is not kept in the conversation
+
+	InputTokens, OutputTokens int
+}
+
+// dialect is a conversation in one provider's own types, so that what the model
+// sent, its reasoning included, goes back to it unchanged.
+type dialect interface {
+	// Tell adds a message of the user.
+	Tell(text string)
+	// Answer adds the answers to all calls of the last reply.
+	Answer([]Answer)
+	next(ctx context.Context, maxTokens int) (Reply, error)
+}
+
+type provider struct {
+	keyVariable, urlVariable string
+	baseURL, model           string // the defaults
+	open                     func(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error)
+}
+
+func providers() map[string]provider {
+	return map[string]provider{
+		"anthropic": {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "claude-sonnet-5-5", openAnthropic},
+		"openai":    {"OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "gpt-5.5", openOpenAI},
+		"ollama":    {open: openOllama},
+	}
+}
+
+// Choice is a model, and the way to it.
+type Choice struct {
+	Provider, Model string
+	base            *url.URL
+	key             string
+}
+
+// Choose fills in what is empty from the environment and the provider's defaults.
+// It contacts nobody.
+func Choose(name, model, baseURL string) (*Choice, error) {
+	name = strings.ToLower(cmp.Or(name, os.Getenv("SERMO_PROVIDER")))
+	if name == "" && baseURL == "" { // a key is never sent to a server on a guess
+		name = onlyWithKey()
+	}
+	if name == "" {
+		return nil, errors.New("cannot tell which model to use\ngive --provider anthropic, openai or ollama, or set one of ANTHROPIC_API_KEY and OPENAI_API_KEY")
+	}
+	if err := config.OneOf("provider", name, slices.Sorted(maps.Keys(providers()))); err != nil {
+		return nil, err
+	}
+	p := providers()[name]
+	c := &Choice{Provider: name, Model: cmp.Or(model, os.Getenv("SERMO_MODEL"), p.model), key: strings.TrimSpace(os.Getenv(p.keyVariable))}
+	if baseURL = cmp.Or(baseURL, os.Getenv(p.urlVariable), p.baseURL); baseURL == "" {
+		baseURL = envconfig.ConnectableHost().String() // from OLLAMA_HOST
+	}
+	var err error
+	switch c.base, err = url.Parse(baseURL); {
+	case err != nil || c.base.Host == "" || c.base.Scheme != "http" && c.base.Scheme != "https" || c.base.User != nil || c.base.RawQuery != "":
+		return nil, errors.New("cannot use the base URL\ngive one such as http://127.0.0.1:8000/v1, with no password or query")
+	case c.Model == "":
+		return nil, fmt.Errorf("%s has no default model\ngive --model NAME, for one that supports tools", name)
+	case c.key == "" && baseURL == p.baseURL:
+		return nil, fmt.Errorf("cannot use %s without a key\nset %s", name, p.keyVariable)
+	case c.key != "" && c.base.Scheme == "http" && !loopback(c.base.Hostname()):
+		return nil, fmt.Errorf("cannot send %s to %s unencrypted\nuse https, or unset the key", p.keyVariable, c.base.Host)
+	}
+	return c, nil
+}
+
+// onlyWithKey returns the provider whose key is set, if there is just one.
+func onlyWithKey() (only string) {
+	for name, p := range providers() {
+		if os.Getenv(p.keyVariable) == "" {
+			continue
+		}
+		if only != "" {
+			return ""
+		}
+		only = name
+	}
+	return only
+}
+
+func loopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// Mask takes the API key out of text. A short one is a placeholder, and stays.
+func (c *Choice) Mask(text string) string {
+	if len(c.key) < 8 {
+		return text
+	}
+	return strings.ReplaceAll(text, c.key, "[redacted]")
+}
+
+// Chat is a conversation with one model. It is for one goroutine.
+type Chat struct {
+	dialect
+	wire *wire
+}
+
+// Open starts a conversation. It contacts nobody.
+func (c *Choice) Open(system string, tools []Tool) (Chat, error) {
+	w := &wire{mask: c.Mask}
+	d, err := providers()[c.Provider].open(c, w.client(), system, tools)
+	return Chat{d, w}, err
+}
+
+// Next makes one attempt at the model's next reply. Its error is a *Fault.
+func (c Chat) Next(ctx context.Context, maxTokens int, timeout time.Duration) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c.wire.last = exchange{}
+	reply, err := c.next(ctx, maxTokens)
+	if err != nil || c.wire.last.status != http.StatusOK {
+		return Reply{}, c.wire.last.fault(err, timeout)
+	}
+	reply.InputTokens, reply.OutputTokens = max(0, reply.InputTokens), max(0, reply.OutputTokens)
+	return reply, nil
+}
+
+// keep reports whether a reply belongs in the conversation. Providers refuse an
+// empty turn, and a call that has no answer.
+func (r Reply) keep() bool {
+	return !r.CutOff && !r.Refused && (strings.TrimSpace(r.Text) != "" || len(r.Calls) > 0)
+}

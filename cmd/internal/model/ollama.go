@@ -1,0 +1,72 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	ollama "github.com/ollama/ollama/api"
+)
+
+// ollamaContext is the window that is asked for. Ollama's own default can be as
+// low as 4,096 tokens, most of which the tools alone would take.
+const ollamaContext = 32 << 10
+
+// ollamaChat speaks /api/chat.
+type ollamaChat struct {
+	client  *ollama.Client
+	request ollama.ChatRequest
+}
+
+func openOllama(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error) {
+	// A conversation that outgrows the window is to fail, not to lose its goal.
+	chat := &ollamaChat{ollama.NewClient(c.base, client), ollama.ChatRequest{
+		Model: c.Model, Stream: new(false), Truncate: new(false), Shift: new(false),
+		Messages: []ollama.Message{{Role: "system", Content: system}},
+	}}
+	for _, tool := range tools {
+		function := ollama.ToolFunction{Name: tool.Name, Description: tool.Description}
+		if err := json.Unmarshal(tool.Schema, &function.Parameters); err != nil {
+			return nil, err
+		}
+		chat.request.Tools = append(chat.request.Tools, ollama.Tool{Type: "function", Function: function})
+	}
+	return chat, nil
+}
+
+func (c *ollamaChat) Tell(text string) {
+	c.request.Messages = append(c.request.Messages, ollama.Message{Role: "user", Content: text})
+}
+
+func (c *ollamaChat) Answer(answers []Answer) {
+	for _, a := range answers {
+		c.request.Messages = append(c.request.Messages, ollama.Message{Role: "tool", Content: a.Text, ToolName: a.Name, ToolCallID: a.ID})
+	}
+}
+
+func (c *ollamaChat) next(ctx context.Context, maxTokens int) (Reply, error) {
+	c.request.Options = map[string]any{"num_predict": maxTokens, "num_ctx": ollamaContext}
+	var response ollama.ChatResponse
+	err := c.client.Chat(ctx, &c.request, func(whole ollama.ChatResponse) error {
+		response = whole
+		return nil
+	})
+	if err != nil {
+		return Reply{}, err
+	}
+	if !response.Done {
+		return Reply{}, errors.New("it is not marked as done")
+	}
+	reply := Reply{
+		Text: response.Message.Content, Stop: response.DoneReason, CutOff: response.DoneReason == "length",
+		InputTokens: response.PromptEvalCount, OutputTokens: response.EvalCount,
+	}
+	for _, call := range response.Message.ToolCalls {
+		reply.Calls = append(reply.Calls, Call{call.ID, call.Function.Name, json.RawMessage(call.Function.Arguments.String())})
+	}
+	if reply.keep() {
+		c.request.Messages = append(c.request.Messages, response.Message)
+	}
+	return reply, nil
+}

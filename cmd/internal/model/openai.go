@@ -1,0 +1,69 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+)
+
+// openAIChat speaks Chat Completions, which compatible servers have too.
+type openAIChat struct {
+	service openai.ChatCompletionService
+	request openai.ChatCompletionNewParams
+}
+
+func openOpenAI(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error) {
+	options := []option.RequestOption{option.WithBaseURL(c.base.String()), option.WithHTTPClient(client), option.WithMaxRetries(0)}
+	if c.key != "" {
+		options = append(options, option.WithAPIKey(c.key))
+	}
+	chat := &openAIChat{openai.NewChatCompletionService(options...), openai.ChatCompletionNewParams{
+		Model: c.Model, Messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(system)},
+	}}
+	for _, tool := range tools {
+		function := openai.FunctionDefinitionParam{Name: tool.Name, Description: openai.String(tool.Description)}
+		if err := json.Unmarshal(tool.Schema, &function.Parameters); err != nil {
+			return nil, err
+		}
+		chat.request.Tools = append(chat.request.Tools, openai.ChatCompletionFunctionTool(function))
+	}
+	return chat, nil
+}
+
+func (c *openAIChat) Tell(text string) {
+	c.request.Messages = append(c.request.Messages, openai.UserMessage(text))
+}
+
+func (c *openAIChat) Answer(answers []Answer) {
+	for _, a := range answers {
+		c.request.Messages = append(c.request.Messages, openai.ToolMessage(a.Text, a.ID))
+	}
+}
+
+func (c *openAIChat) next(ctx context.Context, maxTokens int) (Reply, error) {
+	c.request.MaxCompletionTokens = openai.Int(int64(maxTokens))
+	completion, err := c.service.New(ctx, c.request)
+	if err != nil {
+		return Reply{}, err
+	}
+	if completion == nil || len(completion.Choices) == 0 {
+		return Reply{}, errors.New("it has no choices")
+	}
+	message, stop := completion.Choices[0].Message, completion.Choices[0].FinishReason
+	reply := Reply{
+		Text: message.Content + message.Refusal, Stop: stop,
+		CutOff: stop == "length", Refused: message.Refusal != "" || stop == "content_filter",
+		InputTokens: int(completion.Usage.PromptTokens), OutputTokens: int(completion.Usage.CompletionTokens),
+	}
+	for _, call := range message.ToolCalls {
+		reply.Calls = append(reply.Calls, Call{call.ID, call.Function.Name, json.RawMessage(call.Function.Arguments)})
+	}
+	if reply.keep() {
+		c.request.Messages = append(c.request.Messages, message.ToParam())
+	}
+	return reply, nil
+}
