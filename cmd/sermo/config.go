@@ -11,8 +11,11 @@ import (
 
 func configCommands() []cli.Command {
 	return []cli.Command{
+		{Name: "init", Summary: "write a configuration for what runs on this host", Setup: initialize},
 		{Name: "config check", Summary: "validate the configuration; needs no daemon", Setup: configCheck},
 		{Name: "config reload", Summary: "put the configuration in force", Setup: configReload},
+		{Name: "config show", Args: "SERVICE", Summary: "print a service as resolved, without its secrets", Setup: configShow},
+		{Name: "config schema", Summary: "print a JSON Schema of the configuration, for editors", Setup: configSchema},
 	}
 }
 
@@ -39,6 +42,13 @@ func configReload(c *cli.Call) func([]string) error {
 		} else if err == nil {
 			c.Printf("nothing had changed\n")
 		}
+		return err
+	}
+}
+
+func configSchema(c *cli.Call) func([]string) error {
+	return func([]string) error {
+		_, err := c.Out.Write(config.Schema())
 		return err
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/godbus/dbus/v5"
+
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor/output"
@@ -27,14 +29,20 @@ type Host struct {
 	family  proc.Family // the families of all services and probes are below it
 	changed func(service string)
 
+	bus    *bus
+	hangUp context.CancelFunc // on the init system
+
 	mu       sync.Mutex
 	trackers map[string]*tracker
+	scripts  map[string]string // the services of OpenRC's scripts
 }
 
 // NewHost prepares the folders of a daemon's services. It calls changed, which
 // must not block, whenever a service may have changed by itself.
 func NewHost(paths config.Paths, changed func(service string)) (*Host, error) {
 	h := &Host{records: paths.Runtime.Join("main"), family: RootFamily(paths), changed: changed, trackers: map[string]*tracker{}}
+	h.bus = &bus{dialing: make(chan struct{}, 1), units: map[dbus.ObjectPath]*news{}}
+	h.bus.life, h.hangUp = context.WithCancel(context.Background())
 	if !h.family.Cgroup.Make() {
 		h.family.Cgroup = ""
 	}
@@ -56,7 +64,10 @@ func RootFamily(paths config.Paths) proc.Family {
 func (h *Host) Probes() proc.Family { return h.family }
 
 // Close removes the cgroups that are empty. Services run on.
-func (h *Host) Close() { h.family.Cgroup.Remove() }
+func (h *Host) Close() {
+	h.hangUp()
+	h.family.Cgroup.Remove()
+}
 
 // Known is what the log says of a service's processes in this boot.
 type Known struct {
@@ -76,12 +87,19 @@ func (h *Host) Service(spec *config.Service, known Known) *Service {
 		h.trackers[spec.Name] = s.main
 	}
 	h.mu.Unlock()
-	s.main.restore(known.Main, s.family)
-	if spec.Script != nil {
+	switch {
+	case spec.Unit != "":
+		h.bus.follow(spec.Unit, s.main.changed)
+		s.driver = systemd{s, h.bus, spec.Unit}
+	case spec.OpenRC != "":
+		o := openrc{s, spec.OpenRC}
+		s.driver, s.family = o, o.local().family
+	case spec.Script != nil:
 		s.driver = script{direct{s}}
-	} else {
+	default:
 		s.driver = direct{s}
 	}
+	s.main.restore(known.Main, s.family)
 	return s
 }
 
@@ -101,12 +119,20 @@ type driver interface {
 	freeze(ctx context.Context, frozen bool) error
 }
 
+// An initSystem is a driver for services that have dependents, and that others
+// may act on too.
+type initSystem interface {
+	obstacle(ctx context.Context, action events.Action, status Status) string
+	restart(ctx context.Context, before Status) error
+}
+
 // Status is a service as it is now.
 type Status struct {
 	State     events.State
 	Main      events.Process
 	Pending   string // the init system is in the middle of this; take no action
 	OnPurpose bool   // it is stopped because somebody asked the init system
+	Finished  bool   // it is stopped because it is a one-shot job, and that succeeded
 	Ending    string // how the last main process ended, if that is known
 }
 

@@ -51,13 +51,15 @@ func (s *Service) couldBeOurs(named proc.Info, known *proc.Handle) bool {
 	if slices.ContainsFunc(members, func(m proc.Info) bool { return m.Process == named.Process }) {
 		return known == nil || named.Parent != known.PID && named.StartTicks >= known.StartTicks
 	}
-	info, err := os.Stat(string(s.spec.Pidfile))
-	if err != nil || known != nil || s.host.belongsToAnother(named, s) {
-		return false
-	}
+	return known == nil && !s.host.belongsToAnother(named, s) && olderThan(named.Process, s.spec.Pidfile)
+}
+
+// olderThan reports whether p had started when the file was last written.
+func olderThan(p events.Process, file config.Path) bool {
+	info, err := os.Stat(string(file))
 	now := events.Now()
 	const slack = 100 * proc.Tick
-	return now.Time.Sub(info.ModTime()) <= proc.Age(named.Process, now)+slack
+	return err == nil && now.Time.Sub(info.ModTime()) <= proc.Age(p, now)+slack
 }
 
 // checkNoStray refuses to call the service stopped while a process that matches

@@ -47,6 +47,9 @@ func (s *Service) Obstacle(ctx context.Context, action events.Action, status Sta
 	case action == events.Reload && s.spec.Reload == nil && !s.driver.canReload(ctx):
 		return "nothing says how to reload it; set reload.signal or reload.command, or restart it"
 	}
+	if system, ok := s.driver.(initSystem); ok {
+		return system.obstacle(ctx, action, status)
+	}
 	return ""
 }
 
@@ -69,6 +72,9 @@ func (s *Service) Do(ctx context.Context, action events.Action, before Status) (
 		s.note("it was already %s", before.State)
 	default:
 		err = s.driver.freeze(ctx, action == events.Pause)
+	}
+	if err == nil && (action == events.Restart || action == events.Start && !up) {
+		err = s.awaitListening(ctx)
 	}
 	return strings.Join(s.notes, "; "), err
 }
@@ -98,6 +104,9 @@ func (s *Service) launch(ctx context.Context) error {
 }
 
 func (s *Service) restart(ctx context.Context, before Status) error {
+	if system, ok := s.driver.(initSystem); ok {
+		return system.restart(ctx, before)
+	}
 	if err := s.stop(ctx, before); err != nil {
 		return err
 	}
@@ -133,6 +142,9 @@ func (s *Service) WhileRunning(ctx context.Context) (context.Context, context.Ca
 
 // Printed returns a function that gives what the service has printed since this call.
 func (s *Service) Printed() func() string {
+	if unit, ok := s.driver.(systemd); ok {
+		return unit.printed()
+	}
 	from := s.log.End()
 	return func() string { return s.log.Since(from) }
 }
@@ -145,21 +157,25 @@ func (s *Service) command(argv config.Argv) proc.Command {
 // control runs one of the service's own control commands. It may become, or
 // leave behind, a process of the service, so unlike a probe it is never killed.
 func (s *Service) control(ctx context.Context, argv config.Argv) error {
+	return s.supervise(ctx, s.command(argv))
+}
+
+func (s *Service) supervise(ctx context.Context, c proc.Command) error {
 	out, err := s.openLog()
 	if err != nil {
 		return err
 	}
 	printed := s.Printed()
-	h, err := s.command(argv).Spawn(out, nil)
+	h, err := c.Spawn(out, nil)
 	_ = out.Close()
 	if err != nil {
 		return err
 	}
 	if !h.Wait(ctx) {
-		return Explained(fmt.Sprintf("timed out waiting for %s, which still runs as pid %d", argv[0], h.PID), printed())
+		return Explained(fmt.Sprintf("timed out waiting for %s, which still runs as pid %d", c.Argv[0], h.PID), printed())
 	}
 	if status, _ := h.Status(); status != 0 {
-		return Explained(argv[0]+" "+h.Ending(), printed())
+		return Explained(c.Argv[0]+" "+h.Ending(), printed())
 	}
 	return nil
 }

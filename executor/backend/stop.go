@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"sermo/config"
 	"sermo/events"
@@ -38,6 +39,12 @@ func (s *Service) orphans(ctx context.Context, why string, seen []proc.Info) err
 	if err != nil || len(left) == 0 {
 		return err
 	}
+	return orphansError(why, left)
+}
+
+const nothingStarts = "these processes are left, and nothing will be started while one lives"
+
+func orphansError(why string, left []events.Process) error {
 	failure := &OrphansError{Why: why}
 	for _, p := range left[:min(len(left), maxListed)] {
 		failure.Orphans = append(failure.Orphans, proc.Describe(p))
@@ -45,10 +52,31 @@ func (s *Service) orphans(ctx context.Context, why string, seen []proc.Info) err
 	return failure
 }
 
+// mortals lists the processes that have to end with the service. Those that it
+// leaves on purpose, such as ssh sessions and containers, are not among them.
+func (s *Service) mortals(ctx context.Context) ([]proc.Info, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second) // also once the request has timed out
+	defer cancel()
+	if unit, ok := s.driver.(systemd); ok {
+		return unit.remains(ctx)
+	}
+	if !s.spec.Spares {
+		return s.driver.members(ctx)
+	}
+	return s.mainAlone(), nil
+}
+
+func (s *Service) mainAlone() []proc.Info {
+	if main := s.main.running(); main != nil {
+		return []proc.Info{{Process: main.Process}}
+	}
+	return nil
+}
+
 // leftovers returns the service's processes, with those that were seen before or
 // recorded as orphans and still live.
 func (s *Service) leftovers(ctx context.Context, seen []proc.Info) ([]events.Process, error) {
-	members, err := s.driver.members(context.WithoutCancel(ctx))
+	members, err := s.mortals(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list its processes: %w", err)
 	}
@@ -75,24 +103,28 @@ func (s *Service) killable() proc.Matcher {
 	return proc.Matcher{}
 }
 
-// stop ends the main process, and only then turns to what it left.
 func (s *Service) stop(ctx context.Context, before Status) error {
+	return s.stopBy(ctx, before, s.driver.stop)
+}
+
+// stopBy ends the main process, and only then turns to what it left.
+func (s *Service) stopBy(ctx context.Context, before Status, ask func(context.Context) error) error {
 	if !before.State.Up() {
 		s.note("it was already stopped")
 		return s.sweep(ctx, nil)
 	}
 	var seen []proc.Info
 	if !s.main.inCgroup() { // ancestry is lost once the parent is gone
-		seen, _ = s.driver.members(ctx)
+		seen, _ = s.mortals(ctx)
 	}
-	main := s.main.running()
+	main, seen := s.main.running(), append(seen, s.mainAlone()...)
 	if before.State == events.Paused {
 		if err := s.driver.freeze(ctx, false); err != nil {
 			return err
 		}
 	}
 	s.Waiting("it to stop")
-	if err := s.driver.stop(ctx); err != nil {
+	if err := ask(ctx); err != nil {
 		return err
 	}
 	if main != nil && !s.outlast(ctx, fmt.Sprint("pid ", main.PID), main) {
@@ -152,7 +184,7 @@ func (s *Service) sweep(ctx context.Context, seen []proc.Info) error {
 		}
 		signal = syscall.SIGKILL
 	}
-	return s.orphans(ctx, "these processes are left, and nothing will be started while one lives", seen)
+	return s.orphans(ctx, nothingStarts, seen)
 }
 
 // signalAndWait reports whether all of left are gone afterwards.
