@@ -109,7 +109,7 @@ func FuzzCheckpoint(f *testing.F) {
 	var tree signer.Tree
 	tree.Add(tlog.RecordHash(nil))
 	head := s.Checkpoint(&tree)
-	signature := head.Note[strings.Index(head.Note, "— "):]
+	_, signature, _ := strings.Cut(head.Note, "\n\n")
 	for _, genuine := range []string{head.Note, string(head.Line())} {
 		f.Add(genuine)
 		f.Add(strings.Replace(genuine, "—", `\u2014`, 1))

@@ -47,12 +47,12 @@ func (o Options) indexPath(segmentPath string) string {
 	return filepath.Join(o.indexDir(), strings.TrimSuffix(filepath.Base(segmentPath), signer.LinesExt)+".idx")
 }
 
-func stamp(path string) (size, changed int64) {
+func changedAt(path string) int64 {
 	var st unix.Stat_t
 	if unix.Stat(path, &st) != nil {
-		return -1, -1
+		return -1
 	}
-	return st.Size, st.Ctim.Nano()
+	return st.Ctim.Nano()
 }
 
 // sectionSum ties a section to its place, and a bucket to its segment.
@@ -70,8 +70,7 @@ func (j *Journal) saveIndex(s *segment, postings []posting) bool {
 	for _, p := range postings {
 		parts[p>>56] = order.AppendUint64(parts[p>>56], p)
 	}
-	_, changed := stamp(s.path)
-	parts[buckets], _ = binary.Append(nil, order, summary{s.size, changed, s.newest.UnixNano(), s.sum, *s.tree}) // it has a fixed size
+	parts[buckets], _ = binary.Append(nil, order, summary{s.size, changedAt(s.path), s.newest.UnixNano(), s.sum, *s.tree}) // it has a fixed size
 	data := make([]byte, 4*(sections+1))
 	for i, part := range parts {
 		order.PutUint32(data[4*i:], uint32(len(data)))
@@ -110,7 +109,7 @@ func (j *Journal) loadSummary(s *segment, size int64) bool {
 	data, _ := j.readSections(s, buckets)
 	var was summary
 	_, err := binary.Decode(data, order, &was)
-	if _, changed := stamp(s.path); err != nil || was.Size != size || was.Changed != changed {
+	if err != nil || was.Size != size || was.Changed != changedAt(s.path) {
 		return false
 	}
 	s.size, s.last, s.sum, s.newest, s.tree = size, was.Tree.Size, was.Sum, time.Unix(0, was.Newest), &was.Tree

@@ -70,18 +70,13 @@ func (j *Journal) Rotate(by *events.Actor) (*events.Event, error) {
 	j.key, j.signer, e.Seq = key, next, j.tree.Size+1
 	if err := j.commit(bodies); err != nil {
 		j.key, j.signer = oldKey, oldSigner
-		return nil, errors.Join(err, j.dropNextKey())
+		if j.failure == nil { // so the new key is certain never to have signed
+			_ = os.Remove(j.nextKeyFile())
+		}
+		return nil, err
 	}
 	if err := j.disk.rename(j.nextKeyFile(), j.keyFile()); err != nil {
 		return nil, j.fail(err) // Open finishes the job
 	}
 	return e, nil
-}
-
-// dropNextKey removes a key that is certain never to have signed.
-func (j *Journal) dropNextKey() error {
-	if j.failure != nil {
-		return nil
-	}
-	return os.Remove(j.nextKeyFile())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,7 @@ func newLog() *log {
 
 func (l *log) add(line []byte) {
 	l.tree.Add(tlog.RecordHash(line))
-	l.lines = append(l.lines[:len(l.lines):len(l.lines)], append(line, '\n')) // so that a copy of l is a fork
+	l.lines = append(slices.Clip(l.lines), append(line, '\n')) // so that a copy of l is a fork
 }
 
 func (l *log) commit(es ...*events.Event) *log {
