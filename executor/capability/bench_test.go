@@ -17,9 +17,19 @@ func median(times []time.Duration) float64 {
 }
 
 // BenchmarkVacuum sets listing and deleting 100,000 files against find doing both.
+// In memory no wait for the disk hides sermo's own work.
 func BenchmarkVacuum(b *testing.B) {
-	const files, rounds = 100_000, 3
-	dir := b.TempDir()
+	b.Run("disk", func(b *testing.B) { againstFind(b, b.TempDir(), 1) })
+	b.Run("memory", func(b *testing.B) {
+		dir := b.TempDir()
+		must(b, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
+		defer func() { must(b, unix.Unmount(dir, unix.MNT_DETACH)) }()
+		againstFind(b, dir, 5)
+	})
+}
+
+func againstFind(b *testing.B, dir string, rounds int) {
+	const files = 100_000
 	fill := func() time.Time {
 		for n := range files {
 			name := fmt.Sprintf("%s/%d/app-%d.log", dir, n%100, n)
@@ -29,7 +39,8 @@ func BenchmarkVacuum(b *testing.B) {
 			}
 			must(b, os.WriteFile(name, []byte("a line\n"), 0o644), os.Chtimes(name, longAgo, longAgo))
 		}
-		unix.Sync()
+		top, err := os.Open(dir)
+		must(b, err, unix.Syncfs(int(top.Fd())), top.Close())
 		return time.Now()
 	}
 	var find, run, both []time.Duration

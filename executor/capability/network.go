@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/prometheus/procfs"
 
@@ -33,10 +34,16 @@ func networkConnections(k *call) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	tcp4, err1 := host.NetTCP()  //nolint:staticcheck // its successor needs a socket
-	tcp6, err2 := host.NetTCP6() //nolint:staticcheck // the same
+	var (
+		tcp6 procfs.NetTCP
+		err2 error
+		both sync.WaitGroup // for each, the kernel walks a table that grows with the host's memory
+	)
+	both.Go(func() { tcp6, err2 = host.NetTCP6() }) //nolint:staticcheck // its successor needs a socket
+	tcp4, err1 := host.NetTCP()                     //nolint:staticcheck // the same
 	udp4, err3 := host.NetUDP()
 	udp6, err4 := host.NetUDP6()
+	both.Wait()
 	for _, err := range []error{err1, err2, err3, err4} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a host may have no IPv6
 			return report{}, fmt.Errorf("cannot list sockets: %w", err)

@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"sermo/config"
 	"sermo/events"
@@ -28,24 +32,45 @@ type process struct {
 	Age      int64   `json:"age_seconds"`
 }
 
+// readProcess reads /proc/PID/stat, several times faster than package procfs does.
+// It fails for a kernel thread, and for a process that has gone.
+func readProcess(pid int, now events.Moment) (p process, ok bool) {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return p, false
+	}
+	defer unix.Close(fd)
+	var buf [1024]byte
+	n, _ := unix.Read(fd, buf[:])
+	_, text, _ := strings.Cut(string(buf[:max(n, 0)]), "(")
+	end := strings.LastIndexByte(text, ')') // the name before it may hold anything
+	fields := strings.Fields(text[end+1:])
+	field := func(n int) int { // numbered as in proc(5)
+		value, _ := strconv.Atoi(fields[n-3])
+		return value
+	}
+	const kernelThread = 0x00200000 // PF_KTHREAD
+	if len(fields) < 22 || field(9)&kernelThread != 0 {
+		return p, false
+	}
+	id := events.Process{PID: pid, StartTicks: uint64(field(22))}
+	return process{
+		Process: id, Parent: field(4), Name: text[:end], State: fields[0], Memory: field(24) * os.Getpagesize(),
+		CPU: float64(field(14)+field(15)) / float64(time.Second/proc.Tick), Age: int64(proc.Age(id, now).Seconds()),
+	}, true
+}
+
 func processList(k *call) (report, error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
 		return report{}, fmt.Errorf("cannot list processes: %w", err)
 	}
-	const kernelThread = 0x00200000 // PF_KTHREAD
 	now, wanted := events.Now(), strings.ToLower(k.Resolved["name"])
 	var found []process
-	for _, p := range all {
-		st, err := p.Stat()
-		if err != nil || st.Flags&kernelThread != 0 || st.PID == proc.Self().PID || !strings.Contains(strings.ToLower(st.Comm), wanted) {
-			continue
+	for _, entry := range all {
+		if p, ok := readProcess(entry.PID, now); ok && p.PID != os.Getpid() && strings.Contains(strings.ToLower(p.Name), wanted) {
+			found = append(found, p)
 		}
-		id := events.Process{PID: st.PID, StartTicks: st.Starttime}
-		found = append(found, process{
-			Process: id, Parent: st.PPID, Name: st.Comm, State: st.State,
-			Memory: st.ResidentMemory(), CPU: st.CPUTime(), Age: int64(proc.Age(id, now).Seconds()),
-		})
 	}
 	slices.SortFunc(found, func(a, b process) int {
 		first := 0

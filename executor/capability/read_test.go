@@ -42,7 +42,9 @@ func TestReads(t *testing.T) {
 	exe, p := sleeper(t, "Listed-One", 65534)
 	var processes page[process]
 	invoke(t, host, "process_list", "name=listed-one").do(&processes)
-	if !slices.ContainsFunc(processes.Items, func(got process) bool { return got.Process == p && got.Exe == exe && got.User == "nobody" }) {
+	if !slices.ContainsFunc(processes.Items, func(got process) bool {
+		return got.Process == p && got.Exe == exe && got.User == "nobody" && got.Parent == os.Getpid() && got.Memory > 0
+	}) {
 		t.Errorf("%+v", processes)
 	}
 
