@@ -23,7 +23,7 @@ type param struct {
 	kind        kind
 	required    bool
 	fallback    string
-	least, most int      // of an integer
+	most        int      // of an integer, whose least is 1
 	choices     []string // all that it may be, if there is such a list
 }
 
@@ -41,9 +41,9 @@ const (
 
 const maxValue = 4096
 
-// number is an integer argument, required if it has no fallback.
-func number(name, about string, least, most int, fallback string) param {
-	return param{name: name, about: about, kind: integer, least: least, most: most, fallback: fallback, required: fallback == ""}
+// number is an argument from 1 to most, required if it has no fallback.
+func number(name, about string, most int, fallback string) param {
+	return param{name: name, about: about, kind: integer, most: most, fallback: fallback, required: fallback == ""}
 }
 
 // choice is an argument that falls back on the first of its choices.
@@ -106,8 +106,8 @@ func (p param) canonical(value string) (string, error) {
 	switch p.kind {
 	case integer:
 		n, err := strconv.Atoi(strings.TrimSuffix(value, ".0")) // as some JSON writers put it
-		if err != nil || n < p.least || n > p.most {
-			return "", fmt.Errorf("%q is not a whole number from %d to %d", value, p.least, p.most)
+		if err != nil || n < 1 || n > p.most {
+			return "", fmt.Errorf("%q is not a whole number from 1 to %d", value, p.most)
 		}
 		return strconv.Itoa(n), nil
 	case path:
@@ -120,7 +120,7 @@ func (p param) canonical(value string) (string, error) {
 	case signalName:
 		value = strings.TrimPrefix(strings.ToUpper(value), "SIG")
 	case packageName:
-		if !strings.Contains(lower+digits, value[:1]) || strings.Trim(value, lower+digits+"+.-:") != "" {
+		if !strings.ContainsAny(value[:1], lower+digits) || strings.Trim(value, lower+digits+"+.-:") != "" {
 			return "", fmt.Errorf("%q is not the name of one package", value)
 		}
 	case packageVersion:
@@ -155,10 +155,10 @@ func schema(params []param) json.RawMessage {
 		Additional bool                `json:"additionalProperties"`
 	}{Type: "object", Properties: map[string]property{}}
 	for _, p := range params {
-		one := property{Type: "string", Description: p.about, Enum: p.choices, Minimum: p.least, Maximum: p.most}
+		one := property{Type: "string", Description: p.about, Enum: p.choices, Maximum: p.most}
 		switch {
 		case p.kind == integer:
-			one.Type, one.Default = "integer", json.RawMessage(p.fallback)
+			one.Type, one.Minimum, one.Default = "integer", 1, json.RawMessage(p.fallback)
 		case p.kind == path:
 			one.Pattern = "^/"
 		case p.fallback != "":

@@ -42,7 +42,7 @@ func TestCheck(t *testing.T) {
 			t.Errorf("%q: got %s (%v), then %s", call, args, err, twice)
 		}
 	}
-	_, err := Find("log_vaccum")
+	_, err := Find("log_vacum")
 	refused(t, err, `did you mean "log_vacuum"`)
 }
 

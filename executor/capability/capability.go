@@ -151,7 +151,7 @@ func (c *Capability) Run(ctx context.Context, host Host, args events.Args, manif
 		done, err = k.inChild(sandbox.Policy{})
 	}
 	if errors.Is(err, sandbox.ErrUnenforced) {
-		err = fmt.Errorf("%w\nnothing was changed; use a kernel that has it, or accept unconfined changes in the configuration", err)
+		err = fmt.Errorf("%w\nnothing was changed; use a kernel that has it, or set sandbox.allow_unconfined", err)
 	}
 	return done.result(k.enforced), err
 }

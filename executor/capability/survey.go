@@ -28,7 +28,7 @@ func (l *litter) capability(name, description, age string) *Capability {
 		Name: name, Description: description, Tier: events.TierMedium,
 		params: []param{
 			{name: l.argument, about: "The whole path of the folder.", kind: path, required: true},
-			number("older_than_days", age, 1, 36500, ""),
+			number("older_than_days", age, 36500, ""),
 		},
 		aim: l.aim, list: l.list, run: withRemoval, child: remove,
 	}

@@ -8,7 +8,7 @@ import (
 
 var table = sync.OnceValue(func() []*Capability {
 	service := param{name: "service", about: "The name of a managed service.", kind: serviceName, required: true}
-	limit := number("limit", "The most entries to return.", 1, 1000, "50")
+	limit := number("limit", "The most entries to return.", 1000, "50")
 	contains := param{name: "name", about: "Only those whose name contains this.", kind: text}
 	request := func(action events.Action, tier events.Tier, description string) *Capability {
 		return &Capability{Name: "service_" + string(action), Description: description, Tier: tier, Action: action, params: []param{service}, aim: aimAtService}
@@ -35,7 +35,7 @@ var table = sync.OnceValue(func() []*Capability {
 	}, {
 		Name: "service_logs", Tier: events.TierRead,
 		Description: "Read the last lines that a managed service printed.",
-		params:      []param{service, number("lines", "How many lines.", 1, 1000, "100")},
+		params:      []param{service, number("lines", "How many lines.", 1000, "100")},
 		aim:         aimAtService, run: serviceLogs,
 	}, {
 		Name: "package_list", Tier: events.TierRead,
@@ -47,7 +47,7 @@ var table = sync.OnceValue(func() []*Capability {
 		Description: "List TCP and UDP sockets, listening ones first.",
 		params: []param{
 			choice("state", "Only sockets in this state.", "all", "listen", "established"),
-			optional(number("port", "Only sockets with this port at either end.", 1, 65535, "")), limit,
+			optional(number("port", "Only sockets with this port at either end.", 65535, "")), limit,
 		},
 		child: networkConnections,
 	}, {
@@ -67,11 +67,11 @@ var table = sync.OnceValue(func() []*Capability {
 			Name: "process_kill", Tier: events.TierHigh,
 			Description: "Signal one process, identified by its pid, program and user, and wait for it to exit. There is no undo.",
 			params: []param{
-				number("pid", "The process id.", 1, 1<<22, ""),
+				number("pid", "The process id.", 1<<22, ""),
 				{name: "exe", about: "The whole path of the program that it runs, as process_list shows it.", kind: path, required: true},
 				{name: "user", about: "The name or uid of the user that it runs as.", kind: text, required: true},
 				{name: "signal", about: "The signal to send.", kind: signalName, choices: []string{"TERM", "INT", "QUIT", "KILL"}, fallback: "TERM"},
-				number("wait_seconds", "How long it has to exit before the call counts as failed.", 1, 300, "10"),
+				number("wait_seconds", "How long it has to exit before the call counts as failed.", 300, "10"),
 			},
 			aim: aimAtProcess, list: previewKill, run: withSignals, child: kill,
 		}, {

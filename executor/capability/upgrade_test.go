@@ -28,10 +28,10 @@ type repository struct {
 
 func newRepository(t *testing.T) repository {
 	r := repository{t, t.TempDir()}
-	for _, dir := range strings.Fields("/etc/apt /etc/dpkg /var/lib/dpkg /var/lib/apt /var/cache /var/log /opt") {
+	for dir := range strings.FieldsSeq("/etc/apt /etc/dpkg /var/lib/dpkg /var/lib/apt /var/cache /var/log /opt") {
 		bind(t, filepath.Join(r.dir, "root", dir), dir)
 	}
-	for _, dir := range strings.Fields("/etc/apt/preferences.d /var/lib/dpkg/updates /var/lib/dpkg/info /var/cache/apt/archives/partial /var/log/apt") {
+	for dir := range strings.FieldsSeq("/etc/apt/preferences.d /var/lib/dpkg/updates /var/lib/dpkg/info /var/cache/apt/archives/partial /var/log/apt") {
 		must(t, os.MkdirAll(dir, 0o755))
 	}
 	write(t, "/var/lib/dpkg/status", "")
