@@ -3,6 +3,7 @@ package policy
 import (
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sermo/config"
@@ -19,7 +20,7 @@ type asked struct {
 	Question
 	traits uint32 // one bit each for its tier, role and source
 	args   []argument
-	uid    string
+	uid    int64 // -1 for sermo itself
 	minute int
 }
 
@@ -47,7 +48,7 @@ type matcher struct {
 	refused      uint32
 	args         []condition
 	capabilities []string
-	uids         []string
+	uids         []int64
 	hours        *config.Hours
 	strictness   int
 	Ruling
@@ -65,10 +66,11 @@ func newMatcher(rule Rule, host Host) matcher {
 		capabilities: rule.Capability, hours: rule.Time,
 	}
 	for _, caller := range rule.Caller {
+		uid := int64(-2) // a user who has gone is nobody
 		if account, err := config.User(caller).Lookup(); err == nil {
-			caller = account.Uid
+			uid, _ = strconv.ParseInt(account.Uid, 10, 64)
 		}
-		m.uids = append(m.uids, caller)
+		m.uids = append(m.uids, uid)
 	}
 	for name, values := range rule.Args {
 		c := condition{name: name}
@@ -85,7 +87,7 @@ func newMatcher(rule Rule, host Host) matcher {
 }
 
 func (m *matcher) matches(a *asked) bool {
-	if m.refused&a.traits != 0 {
+	if m.refused&a.traits != 0 || m.uids != nil && !slices.Contains(m.uids, a.uid) {
 		return false
 	}
 	for i := range m.args {
@@ -94,7 +96,6 @@ func (m *matcher) matches(a *asked) bool {
 		}
 	}
 	return (m.capabilities == nil || slices.Contains(m.capabilities, a.Capability)) &&
-		(m.uids == nil || slices.Contains(m.uids, a.uid)) &&
 		(m.hours == nil || m.hours.Include(a.minute))
 }
 

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"sermo/config"
@@ -97,14 +96,14 @@ func (p *Policy) Decide(q Question) Ruling {
 		role = "agent"
 	}
 	a := asked{
-		Question: q, minute: 60*q.Time.Hour() + q.Time.Minute(),
+		Question: q, uid: -1, minute: 60*q.Time.Hour() + q.Time.Minute(),
 		traits: bit(tiers, string(q.Tier), 0) | bit(config.Roles, role, 8) | bit(sources, string(q.Source), 16),
 	}
 	for name, value := range q.Args {
 		a.args = append(a.args, argument{name, value})
 	}
 	if q.Actor != nil {
-		a.uid = strconv.FormatUint(uint64(q.Actor.UID), 10)
+		a.uid = int64(q.Actor.UID)
 	}
 	grant := p.grants.first(&a)
 	if grant == nil {

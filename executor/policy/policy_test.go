@@ -85,4 +85,3 @@ func TestConditions(t *testing.T) {
 		t.Error("an allowed folder covers the wrong ones")
 	}
 }
-

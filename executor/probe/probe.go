@@ -50,7 +50,7 @@ func (s Subject) Run(ctx context.Context, p *config.Probe) Answer {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout.D())
 	defer cancel()
-	passed, detail, err := s.ask(ctx, p)
+	passed, detail, err := calmly(func() (bool, string, error) { return s.ask(ctx, p) })
 	answer := Answer{Verdict: Failed, Detail: detail, Took: time.Since(start)}
 	switch {
 	case passed:
@@ -105,6 +105,16 @@ func (s Subject) ask(ctx context.Context, p *config.Probe) (passed bool, detail 
 	}
 }
 
+// calmly turns a panic into a probe that cannot be evaluated.
+func calmly(ask func() (bool, string, error)) (passed bool, detail string, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return ask()
+}
+
 // abandonable keeps the deadline of a system call that cannot be interrupted,
 // such as a stat on a dead NFS mount.
 func abandonable(ctx context.Context, ask func() (bool, string, error)) (bool, string, error) {
@@ -113,7 +123,7 @@ func abandonable(ctx context.Context, ask func() (bool, string, error)) (bool, s
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		passed, detail, err = ask()
+		passed, detail, err = calmly(ask)
 		done <- err
 	}()
 	select {

@@ -34,15 +34,16 @@ type call struct {
 func (d *daemon) handle(mux *http.ServeMux, pattern string, needed role, serve func(*call) error) {
 	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		c := &call{Request: r, w: w, caller: identify(r.Context().Value(peerKey{}).(*unix.Ucred), d.executor.Config().Access)}
-		err := d.rates.admit(c)
+		exempt := c.role == operator
 		if r.Header.Get(api.RoleHeader) != "" {
 			c.role = min(c.role, agent)
 		}
 		w.Header().Set("Content-Type", "application/json")
+		var err error
 		if c.Agent = c.role < operator; c.role < needed {
 			err = &api.Error{Status: http.StatusForbidden, Message: c.refusal(needed)}
-		} else if err == nil {
-			err = serve(c)
+		} else {
+			err = d.rates.serve(c, exempt, serve)
 		}
 		if err == nil {
 			return

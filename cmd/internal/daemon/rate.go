@@ -17,19 +17,30 @@ const (
 	postBurst      = 1000
 )
 
-// rates holds a *rate.Limiter for each uid.
+// largeBody is the size from which such a caller's calls are read one at a time.
+const largeBody = 64 << 10
+
+// rates holds an *allowance for each uid.
 type rates struct{ sync.Map }
 
-func (r *rates) admit(c *call) error {
-	if c.role == operator || c.Method == http.MethodGet {
-		return nil
+type allowance struct {
+	posts *rate.Limiter
+	large sync.Mutex
+}
+
+// serve runs a call within its caller's allowance. Operators have no limit.
+func (r *rates) serve(c *call, exempt bool, serve func(*call) error) error {
+	if exempt || c.Method == http.MethodGet {
+		return serve(c)
 	}
-	limiter, ok := r.Load(c.UID)
-	if !ok {
-		limiter, _ = r.LoadOrStore(c.UID, rate.NewLimiter(postsPerSecond, postBurst))
+	stored, _ := r.LoadOrStore(c.UID, &allowance{posts: rate.NewLimiter(postsPerSecond, postBurst)})
+	allowed := stored.(*allowance)
+	if !allowed.posts.Allow() {
+		return &api.Error{Status: http.StatusTooManyRequests, Message: fmt.Sprintf("too many calls: the limit is %d a second after the first %d; wait a moment", postsPerSecond, postBurst)}
 	}
-	if limiter.(*rate.Limiter).Allow() {
-		return nil
+	if c.ContentLength < 0 || c.ContentLength > largeBody {
+		allowed.large.Lock()
+		defer allowed.large.Unlock()
 	}
-	return &api.Error{Status: http.StatusTooManyRequests, Message: fmt.Sprintf("too many calls: the limit is %d a second after the first %d; wait a moment", postsPerSecond, postBurst)}
+	return serve(c)
 }
