@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -140,6 +142,9 @@ func verifyLog(c *cli.Call, dir string, o verify.Options) error {
 	}
 	if r.Previous != "" {
 		c.Printf("  it replaces the log %s\n", r.Previous)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.Approvers)) {
+		c.Printf("  the key %s approved %s\n", key, events.Count(r.Approvers[key], "plan"))
 	}
 	for _, name := range r.Skipped {
 		c.Printf("  not verified: %q lies before event %d and should be gone; do not rely on it\n", name, r.First)

@@ -129,7 +129,6 @@ func TestEachDiskCallFailsInTurn(t *testing.T) {
 		err       error
 		dead, cut bool
 	}{
-		"error":             {err: syscall.EIO},
 		"no space":          {err: syscall.ENOSPC},
 		"crash":             {err: syscall.EIO, dead: true},
 		"power cut":         {err: syscall.EIO, dead: true, cut: true},

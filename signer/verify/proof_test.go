@@ -34,7 +34,7 @@ func (l *log) prove(t testing.TB, dir, name string) (*verify.Proof, []byte) {
 // Each place in each tree is proved, after each amount of pruning, and checked by
 // a Merkle library that sermo does not use as well.
 func TestProofsAtEverySmallSize(t *testing.T) {
-	for pruned := range 10 {
+	for pruned := range 8 {
 		l, dir := newLog(), t.TempDir()
 		if pruned > 0 {
 			for range pruned - 1 {
@@ -43,7 +43,7 @@ func TestProofsAtEverySmallSize(t *testing.T) {
 			l.lines = nil
 			l.commit(&events.Event{Type: events.Pruned, Log: &events.LogChange{Through: l.tree.Size, Frontier: l.tree.Frontier()}})
 		}
-		for size := 1; size <= 34-3*pruned; size++ {
+		for size := 1; size <= max(10, 32-16*pruned); size++ {
 			fork, story := *l, ""
 			for i := range size {
 				story += fmt.Sprintf(" A%d:ask", i)

@@ -28,7 +28,8 @@ type Report struct {
 	First     uint64               `json:"first"`   // above 1 after pruning
 	Through   uint64               `json:"through"` // seq of the last checkpoint
 	Requests  uint64               `json:"requests"`
-	Open      []events.OpenRequest `json:"open"` // counted in Requests
+	Open      []events.OpenRequest `json:"open"`                // counted in Requests
+	Approvers map[string]int       `json:"approvers,omitempty"` // how many plans each key approved, by fingerprint
 	Rotations int                  `json:"rotations,omitempty"`
 	Held      uint64               `json:"held,omitempty"`     // size of the held checkpoint that it extends
 	Previous  string               `json:"previous,omitempty"` // origin of a log that this one replaced

@@ -111,6 +111,12 @@ func TestPromises(t *testing.T) {
 	}
 }
 
+func TestPlansAreChecked(t *testing.T) {
+	step := &events.Event{Type: events.Requested, Request: id("A1"), Source: events.Plan, Lineage: events.Lineage{Plan: id("P1"), Step: 1}}
+	_, err := newLog().commit(step).verify(t, nil)
+	expect(t, "a step of no plan", err, "line 3 (1.jsonl:3): plan "+id("P1")+" is not open")
+}
+
 func TestRequestsInFlightAreOpen(t *testing.T) {
 	r, err := newLog().play("A2:ask A1:ask 01:ask A2:yes, B1:ask B1:yes B1:ok 02:ask 02:yes 02:ok").verify(t, nil)
 	if err != nil || len(r.Open) != 3 || r.Open[0].Request != id("A2") || r.Open[0].Approved == nil || r.Open[1].Approved != nil {

@@ -25,6 +25,7 @@ type walk struct {
 	keys        signer.Chain
 	handovers   []string
 	ledger      *ledger
+	plans       plans
 	heldMatched bool
 	report      Report
 
@@ -130,10 +131,8 @@ func (w *walk) line(l *line) error {
 			}
 		}
 		w.sealed = next
-	case l.head.Is(events.Opened), l.head.Is(events.Rotated):
-		err = w.logChange(l.text)
-	case !w.thorough:
-		err = w.ledger.enter(&l.head)
+	default:
+		err = w.event(l)
 	}
 	if err != nil {
 		return fmt.Errorf("line %d (%s): %w", seq, w.place(seq), err)
@@ -147,6 +146,21 @@ func (w *walk) line(l *line) error {
 		w.afterLine(w)
 	}
 	return nil
+}
+
+func (w *walk) event(l *line) error {
+	if l.head.Is(events.Opened) || l.head.Is(events.Rotated) {
+		if err := w.logChange(l.text); err != nil {
+			return err
+		}
+	}
+	if w.thorough {
+		return nil
+	}
+	if err := w.plans.enter(&l.head, l.text); err != nil {
+		return err
+	}
+	return w.ledger.enter(&l.head)
 }
 
 func (w *walk) logChange(text []byte) error {
@@ -223,6 +237,6 @@ func (w *walk) end(beforeLast *signer.Tree) error {
 	}
 	r := &w.report
 	r.Origin, r.First, r.Through, r.Rotations = c.Origin, w.base.Size+1, w.tree.Size, len(w.keys)-1
-	r.Requests, r.Open = w.ledger.count(), w.ledger.stillOpen()
+	r.Requests, r.Open, r.Approvers = w.ledger.count(), w.ledger.stillOpen(), w.plans.Approvers
 	return w.ledger.passedBy()
 }
