@@ -41,6 +41,7 @@ type news struct {
 	seenUp  bool              // on this connection, so that no signal about its end was missed
 	asked   bool              // a job brought it down
 	killed  bool              // systemd has sent SIGKILL
+	deaf    bool              // signals may have been missed
 	results map[uint32]string // of jobs, while sermo waits for one
 }
 
@@ -175,7 +176,7 @@ func (b *bus) resume() {
 	var all []func()
 	b.mu.Lock()
 	for _, n := range b.units {
-		n.seenUp, n.last, all = false, [len(watched)]string{}, append(all, n.changed)
+		n.seenUp, n.deaf, all = false, true, append(all, n.changed)
 		n.announce()
 	}
 	b.mu.Unlock()

@@ -17,6 +17,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/lock"
 	"sermo/executor/output"
 	"sermo/executor/proc"
 )
@@ -28,19 +29,22 @@ type Host struct {
 	records string      // folder of the trackers' records
 	family  proc.Family // the families of all services and probes are below it
 	changed func(service string)
+	locks   lock.Folder
 
 	bus    *bus
 	hangUp context.CancelFunc // on the init system
 
 	mu       sync.Mutex
 	trackers map[string]*tracker
-	scripts  map[string]string // the services of OpenRC's scripts
+	services map[string]string // by unit or init script
+	notified bool              // of OpenRC's starts and stops
 }
 
 // NewHost prepares the folders of a daemon's services. It calls changed, which
 // must not block, whenever a service may have changed by itself.
 func NewHost(paths config.Paths, changed func(service string)) (*Host, error) {
 	h := &Host{records: paths.Runtime.Join("main"), family: RootFamily(paths), changed: changed, trackers: map[string]*tracker{}}
+	h.locks, h.services = lock.Folder(paths.Locks()), map[string]string{}
 	h.bus = &bus{dialing: make(chan struct{}, 1), units: map[dbus.ObjectPath]*news{}}
 	h.bus.life, h.hangUp = context.WithCancel(context.Background())
 	if !h.family.Cgroup.Make() {
@@ -86,6 +90,9 @@ func (h *Host) Service(spec *config.Service, known Known) *Service {
 		s.main = &tracker{record: h.records + "/" + spec.Name, changed: func() { h.changed(spec.Name) }}
 		h.trackers[spec.Name] = s.main
 	}
+	if job := spec.Unit + spec.OpenRC; job != "" {
+		h.services[job] = spec.Name
+	}
 	h.mu.Unlock()
 	switch {
 	case spec.Unit != "":
@@ -124,6 +131,8 @@ type driver interface {
 type initSystem interface {
 	obstacle(ctx context.Context, action events.Action, status Status) string
 	restart(ctx context.Context, before Status) error
+	// trace lists the running dependents that a stop or restart is passed on to.
+	trace(ctx context.Context, action events.Action) ([]string, error)
 }
 
 // Status is a service as it is now.

@@ -19,7 +19,7 @@ import (
 // run queues a job and waits for its result. The job never displaces another's.
 func (u systemd) run(ctx context.Context, verb string) error {
 	printed := u.printed()
-	u.bus.with(u.unit, func(n *news) { n.results, n.killed = map[uint32]string{}, false })
+	u.bus.with(u.unit, func(n *news) { n.results, n.killed, n.deaf = map[uint32]string{}, false, false })
 	defer u.bus.with(u.unit, func(n *news) {
 		if n.results = nil; n.killed {
 			u.note("systemd sent SIGKILL to what was left of it")
@@ -52,7 +52,7 @@ func (u systemd) await(ctx context.Context, id uint32) (result string, err error
 	for {
 		var next <-chan struct{}
 		var missed bool
-		u.bus.with(u.unit, func(n *news) { result, next, missed = n.results[id], n.next, n.last[0] == "" })
+		u.bus.with(u.unit, func(n *news) { result, next, missed = n.results[id], n.next, n.deaf })
 		if result != "" {
 			return result, nil
 		}
@@ -96,15 +96,27 @@ func (u systemd) settle(ctx context.Context) error {
 	}
 	if u.main.adopt(info.Process, proc.Family{}) == nil && slices.Contains([]string{"simple", "exec", "idle"}, kind) {
 		if main := u.main.running(); main != nil {
-			main.Settle(settleLimit)
+			settleAfterExec(ctx, main)
 		}
 	}
 	return nil
 }
 
+// settleAfterExec first waits for systemd's child to become the program, or fail to.
+func settleAfterExec(ctx context.Context, main *proc.Handle) {
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	_ = until(ctx, func() bool {
+		main.Settle(settleLimit)
+		exe, _ := proc.Exe(main.PID)
+		return !slices.Contains([]string{"systemd", "systemd-executor"}, path.Base(exe))
+	})
+	main.Settle(settleLimit)
+}
+
 func (u systemd) stop(ctx context.Context) error {
 	main := u.main.running()
-	err := u.prepareStop(ctx, "stops")
+	err := u.prepareStop(ctx, events.Stop)
 	if err == nil {
 		err = u.run(ctx, "Stop")
 	}
@@ -136,7 +148,7 @@ func (u systemd) restart(ctx context.Context, before Status) error {
 			return err
 		}
 	}
-	if err := u.prepareStop(ctx, "restarts"); err != nil {
+	if err := u.prepareStop(ctx, events.Restart); err != nil {
 		return err
 	}
 	k, err := u.killing(ctx)
@@ -192,15 +204,15 @@ func (u systemd) afterFailedRestart(ctx context.Context, before Status, failure 
 
 // prepareStop sees to it that no database gets systemd's SIGKILL, be it this unit
 // or one that goes down with it.
-func (u systemd) prepareStop(ctx context.Context, verb string) error {
-	dependents, err := u.dependents(ctx)
+func (u systemd) prepareStop(ctx context.Context, action events.Action) error {
+	dependents, err := u.dependents(ctx, action)
 	if err != nil {
 		return err
 	}
 	if len(dependents) > 0 {
-		u.note("systemd %s %s with it", verb, strings.Join(dependents, ", "))
+		u.note("systemd %ss %s with it", action, strings.Join(dependents, ", "))
 	}
-	databases := slices.DeleteFunc(dependents, func(unit string) bool { return !config.IsDatabase(unit) })
+	databases := slices.DeleteFunc(slices.Clone(dependents), func(unit string) bool { return !config.IsDatabase(unit) })
 	if u.spec.IsDatabase() {
 		databases = append(databases, u.unit)
 	}
@@ -224,29 +236,6 @@ func (u systemd) forbidKill(ctx context.Context) error {
 		return fmt.Errorf("its unit insists on SIGKILL; see systemctl cat %s", u.unit)
 	}
 	return err
-}
-
-// dependents returns the active units to which systemd passes on a stop or restart.
-func (u systemd) dependents(ctx context.Context) (active []string, err error) {
-	for queue, i := []string{u.unit}, 0; i < len(queue); i++ {
-		var state string
-		var lists [4][]string
-		if err := u.bus.read(ctx, queue[i], property{unitInterface, "ActiveState", &state},
-			property{unitInterface, "RequiredBy", &lists[0]}, property{unitInterface, "BoundBy", &lists[1]},
-			property{unitInterface, "ConsistsOf", &lists[2]}, property{unitInterface, "PropagatesStopTo", &lists[3]}); err != nil {
-			return nil, err
-		}
-		if i > 0 && !isDown(state) {
-			active = append(active, queue[i])
-		}
-		for _, unit := range slices.Concat(lists[:]...) {
-			if !slices.Contains(queue, unit) {
-				queue = append(queue, unit)
-			}
-		}
-	}
-	slices.Sort(active)
-	return active, nil
 }
 
 func (u systemd) reload(ctx context.Context) error { return u.run(ctx, "Reload") }

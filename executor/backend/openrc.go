@@ -90,7 +90,7 @@ func (o openrc) observe(ctx context.Context) (Status, error) {
 	if _, err := os.Stat(o.script()); err != nil {
 		return Status{}, fmt.Errorf("OpenRC has no script %s; install it, or see rc-service --list", o.script())
 	}
-	if err := o.host.followOpenRC(o.name, o.spec.Name); err != nil {
+	if err := o.host.followOpenRC(); err != nil {
 		return Status{}, err
 	}
 	local := o.local()
@@ -202,7 +202,12 @@ func (o openrc) start(ctx context.Context) error {
 	return err
 }
 
-func (o openrc) stop(ctx context.Context) error { return o.halt(ctx) }
+func (o openrc) stop(ctx context.Context) error {
+	if dependents, _ := o.dependents(ctx, events.Stop); len(dependents) > 0 {
+		o.note("OpenRC stops %s with it", strings.Join(dependents, ", "))
+	}
+	return o.halt(ctx)
+}
 
 func (o openrc) halt(ctx context.Context, options ...string) error {
 	main := o.main.running()
@@ -240,7 +245,7 @@ func (o openrc) obstacle(_ context.Context, action events.Action, status Status)
 	switch {
 	case status.Main.PID == os.Getpid() && action != events.Start:
 		return "it is sermod itself; use rc-service for that"
-	case signals && status.State.Up() && (main == nil || !o.identified(main)):
+	case signals && (main == nil || !o.identified(main)):
 		return "that takes a signal, and no process is known to match its identity; set identity, with exe and user"
 	}
 	return ""
@@ -254,45 +259,3 @@ func (o openrc) canReload(context.Context) bool {
 func (o openrc) reload(ctx context.Context) error { return o.do(ctx, "reload") }
 
 func (o openrc) freeze(ctx context.Context, frozen bool) error { return o.local().freeze(ctx, frozen) }
-
-// followOpenRC has changed called for a service when OpenRC marks its script as
-// started, or no longer so.
-func (h *Host) followOpenRC(script, service string) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.scripts == nil {
-		fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-		if err != nil {
-			return os.NewSyscallError("inotify_init", err)
-		}
-		notices := os.NewFile(uintptr(fd), "inotify")
-		if _, err := unix.InotifyAddWatch(fd, openrcState+"/started", unix.IN_CREATE|unix.IN_DELETE); err != nil {
-			return errors.Join(fmt.Errorf("cannot watch %s/started: %w", openrcState, err), notices.Close())
-		}
-		h.scripts = map[string]string{}
-		context.AfterFunc(h.bus.life, func() { _ = notices.Close() })
-		go h.relay(notices)
-	}
-	h.scripts[script] = service
-	return nil
-}
-
-func (h *Host) relay(notices *os.File) {
-	for buf := make([]byte, 4096); ; {
-		n, err := notices.Read(buf)
-		if err != nil {
-			return
-		}
-		var services []string
-		h.mu.Lock()
-		for script, service := range h.scripts {
-			if bytes.Contains(buf[:n], []byte(script+"\x00")) { // a look too many does no harm
-				services = append(services, service)
-			}
-		}
-		h.mu.Unlock()
-		for _, service := range services {
-			h.changed(service)
-		}
-	}
-}

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type Service struct {
 	family proc.Family
 	log    *output.Log
 	notes  []string // for the outcome
+
+	affected []string // see dependents
+	traced   bool
 }
 
 // Observe returns the service's state now, which is Unknown with an error.
@@ -47,8 +51,8 @@ func (s *Service) Obstacle(ctx context.Context, action events.Action, status Sta
 	case action == events.Reload && s.spec.Reload == nil && !s.driver.canReload(ctx):
 		return "nothing says how to reload it; set reload.signal or reload.command, or restart it"
 	}
-	if system, ok := s.driver.(initSystem); ok {
-		return system.obstacle(ctx, action, status)
+	if system, ok := s.driver.(initSystem); ok && status.State.Up() {
+		return cmp.Or(system.obstacle(ctx, action, status), s.lockedDependent(ctx, action))
 	}
 	return ""
 }

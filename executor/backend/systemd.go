@@ -27,8 +27,8 @@ type systemd struct {
 
 // unitState is a unit at one moment.
 type unitState struct {
-	load, active, sub, freezer string
-	job                        struct {
+	id, active, sub, freezer string
+	job                      struct {
 		ID   uint32
 		Path dbus.ObjectPath
 	}
@@ -48,7 +48,7 @@ func (u systemd) state(ctx context.Context) (s unitState, err error) {
 	for {
 		u.bus.with(u.unit, func(n *news) { s.next = n.next })
 		err = u.read(ctx,
-			property{unitInterface, "LoadState", &s.load}, property{unitInterface, "ActiveState", &s.active},
+			property{unitInterface, "Id", &s.id}, property{unitInterface, "ActiveState", &s.active},
 			property{unitInterface, "SubState", &s.sub}, property{unitInterface, "FreezerState", &s.freezer},
 			property{unitInterface, "Job", &s.job}, property{serviceInterface, "MainPID", &s.pid})
 		select {
@@ -83,8 +83,8 @@ func (u systemd) observe(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	if s.load == "not-found" && isDown(s.active) {
-		return Status{}, fmt.Errorf("systemd has no unit %s; install it, or see systemctl list-unit-files", u.unit)
+	if s.id != u.unit { // its locks and its signals go by that name
+		return Status{}, fmt.Errorf("systemd knows %s as %s; use that name, or run systemctl daemon-reload", u.unit, s.id)
 	}
 	status := Status{State: events.Stopped, Pending: s.pending()}
 	if info, err := proc.Stat(int(s.pid)); err == nil && u.main.adopt(info.Process, proc.Family{}) == nil {
@@ -100,7 +100,8 @@ func (u systemd) observe(ctx context.Context) (Status, error) {
 		return u.explainStop(ctx, status)
 	}
 	u.bus.with(u.unit, func(n *news) { n.seenUp = true })
-	if status.State = events.Running; strings.HasPrefix(s.freezer, "fr") { // frozen, or freezing
+	// systemd goes on calling a unit frozen that was killed in that state and started again.
+	if status.State = events.Running; strings.HasPrefix(s.freezer, "fr") && (status.Main.PID == 0 || proc.CgroupOf(status.Main.PID).Frozen()) {
 		status.State = events.Paused
 	}
 	return status, nil
@@ -117,8 +118,8 @@ const (
 func (u systemd) explainStop(ctx context.Context, status Status) (Status, error) {
 	var pid uint32
 	var how, code int32
-	kind, result := "", "success"
-	err := u.read(ctx,
+	load, kind, result := "", "", "success"
+	err := u.read(ctx, property{unitInterface, "LoadState", &load},
 		property{serviceInterface, "Result", &result}, property{serviceInterface, "Type", &kind},
 		property{serviceInterface, "ExecMainPID", &pid}, property{serviceInterface, "ExecMainCode", &how},
 		property{serviceInterface, "ExecMainStatus", &code})
@@ -132,11 +133,18 @@ func (u systemd) explainStop(ctx context.Context, status Status) (Status, error)
 	if result != "success" {
 		reasons = append(reasons, "systemd's result is "+result)
 	}
-	status.Ending, status.Finished = strings.Join(reasons, "; "), kind == "oneshot" && result == "success"
+	if status.Finished = kind == "oneshot" && result == "success"; status.Finished {
+		reasons = []string{"it is a one-shot job, and has run to its end"}
+	}
+	status.Ending = strings.Join(reasons, "; ")
 	// With no signals to go by, a clean end is taken for a wanted one: to start
 	// what somebody stopped is the worse mistake.
 	clean := result == "success" && how != dumped && (how != killed || syscall.Signal(code) != syscall.SIGKILL)
-	u.bus.with(u.unit, func(n *news) { status.OnPurpose = n.asked || !n.seenUp && clean })
+	u.bus.with(u.unit, func(n *news) {
+		if status.OnPurpose = n.asked || !n.seenUp && clean; load == "not-found" && !n.seenUp { // a transient unit goes with its stop
+			err = fmt.Errorf("systemd has no unit %s; install it, or see systemctl list-unit-files", u.unit)
+		}
+	})
 	return status, err
 }
 
