@@ -110,7 +110,7 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 
 // read decodes the next line, and accounts for any that are missing before it.
 func (a *attempt) read(line []byte) (*entry, error) {
-	e, err := events.Decode(line)
+	e, err := decode(line)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
 	}
@@ -162,7 +162,7 @@ func (a *attempt) flush(ctx context.Context) error {
 	if a.buf, a.batch, a.messages = a.buf[:0], a.batch[:0], a.messages[:0]; cap(a.buf) > 2<<20 {
 		a.buf = nil
 	}
-	if a.acknowledged {
+	if a.acknowledged && a.sent > a.cursor.Seq {
 		a.confirm(a.sent)
 	}
 	return nil

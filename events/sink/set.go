@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"sermo/config"
 	"sermo/events"
@@ -103,7 +104,15 @@ func (set *Set) Close() {
 		s.stop(nil)
 	}
 	set.mu.Unlock()
-	set.running.Wait()
+	done := make(chan struct{})
+	go func() {
+		set.running.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(2 * drainTime): // nothing interrupts a write to a file system that hangs
+	}
 }
 
 // Status is how one sink is doing.

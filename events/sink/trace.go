@@ -140,7 +140,11 @@ func modelSpan(e *entry) span {
 	if m.Stop != "" {
 		a = a.item().text("key", "gen_ai.response.finish_reasons").open("value", `{"arrayValue":{"values":[{`).text("stringValue", m.Stop).end("}]}}}")
 	}
-	return span{id: fmt.Sprint(e.Seq), parent: runOf(e.Event), name: events.Printable("chat " + m.Name), took: m.Took, client: true, attributes: a}
+	s := span{id: fmt.Sprint(e.Seq), parent: runOf(e.Event), name: events.Printable("chat " + m.Name), took: m.Took, client: true, attributes: a}
+	if e.Result == events.Failed {
+		s.failure, s.attributes = e.summary(), a.attribute("error.type", string(e.Result))
+	}
+	return s
 }
 
 func (o object) genAI(operation string, e *entry) object {
@@ -148,11 +152,7 @@ func (o object) genAI(operation string, e *entry) object {
 }
 
 func (o object) model(m *events.Model) object {
-	provider := m.Provider
-	if provider == "gemini" {
-		provider = "gcp.gemini"
-	}
-	return o.attribute("gen_ai.provider.name", provider).attribute("gen_ai.request.model", m.Name)
+	return o.attribute("gen_ai.provider.name", m.Provider).attribute("gen_ai.request.model", m.Name)
 }
 
 func checkSpans(e *entry) (spans []span) {

@@ -52,7 +52,7 @@ func sinkBacklog(b *testing.B, h *hosttest.Host, n int) (lines uint64) {
 // the time is the daemon's.
 func BenchmarkSinks(b *testing.B) {
 	h := hosttest.New(b, "")
-	backlog := sinkBacklog(b, h, 300_000)
+	backlog := sinkBacklog(b, h, 210_000)
 	must(b, os.WriteFile(h.Dir+"/token", []byte("token"), 0o600))
 	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, call *http.Request) { _, _ = io.Copy(io.Discard, call.Body) }))
 	defer web.Close()
@@ -69,9 +69,14 @@ func BenchmarkSinks(b *testing.B) {
 	must(b, h.End(syscall.SIGTERM)) // once the stream is rebuilt, so that this is not timed
 	h.MustStart(b)
 
+	var status api.Status
+	must(b, h.Client().Get(context.Background(), "/v1/status", &status))
+	daemon := &supervisor{b: b, pid: status.Daemon.PID}
+
 	catchUp := func(name, configuration string) {
 		b.Run(name, func(b *testing.B) {
 			h.Configure(b, configuration)
+			before, _ := daemon.usage()
 			took := timed(func() {
 				h.Sermo(b, "config", "reload")
 				for behind := true; behind; <-time.After(10 * time.Millisecond) {
@@ -83,6 +88,9 @@ func BenchmarkSinks(b *testing.B) {
 				}
 			})()
 			b.ReportMetric(float64(backlog)/took.Seconds(), "events/s")
+			after, mib := daemon.usage()
+			b.ReportMetric(float64(backlog)/(after-before).Seconds(), "events/cpu-s")
+			b.ReportMetric(mib, "MiB")
 			_ = os.Remove(h.Dir + "/copy")
 		})
 	}

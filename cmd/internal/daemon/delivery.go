@@ -24,7 +24,7 @@ type delivery struct {
 
 // checkDelivery refuses a reload that delivery could not follow.
 func (d *daemon) checkDelivery(cfg *config.Config) error {
-	err := errors.Join(checkSinkFiles(cfg), sink.Check(cfg.Delivery), d.delivery.scrapes.check(cfg.Metrics))
+	err := errors.Join(checkSinkFiles(cfg), checkSinkFilters(cfg), sink.Check(cfg.Delivery), d.delivery.scrapes.check(cfg.Metrics))
 	if err != nil {
 		return &config.Error{File: cfg.File, Err: err}
 	}
@@ -47,6 +47,18 @@ func checkSinkFiles(cfg *config.Config) error {
 	return nil
 }
 
+// checkSinkFilters finds a misspelt service, for which a sink would wait in silence.
+func checkSinkFilters(cfg *config.Config) error {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
+		for _, service := range cfg.Sinks[name].Filter.Services {
+			if _, err := cfg.Service(service); errors.Is(err, config.ErrNoService) {
+				return fmt.Errorf("sink %s: filter: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
 // deliver makes delivery match cfg, at start-up and after each reload. A receiver,
 // token or port that is not there keeps nobody from managing services.
 func (d *daemon) deliver(cfg *config.Config) error {
@@ -64,8 +76,18 @@ func (d *daemon) deliver(cfg *config.Config) error {
 	}
 	sinks.Configure(cfg.Delivery)
 	d.delivery.sinks.Store(sinks)
-	d.serveMetrics(cfg.Metrics)
+	d.alertWhile("sink_filter", checkSinkFilters(cfg))
+	d.alertWhile("metrics", d.serveMetrics(cfg.Metrics))
 	return nil
+}
+
+// alertWhile has an alert of the host stand for as long as there is a problem.
+func (d *daemon) alertWhile(rule string, problem error) {
+	message := "the configuration is followed again"
+	if problem != nil {
+		message = problem.Error()
+	}
+	_ = d.executor.SetAlert("", rule, problem != nil, message) // fails only on a full disk, which has its own
 }
 
 // sinks reports each sink's lag.

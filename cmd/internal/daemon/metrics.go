@@ -47,23 +47,18 @@ func (s *scrapes) check(m *config.Metrics) error {
 	return listener.Close()
 }
 
-// serveMetrics opens, moves or closes the port, and has an alert stand if it cannot.
-func (d *daemon) serveMetrics(m *config.Metrics) {
+// serveMetrics opens, moves or closes the port.
+func (d *daemon) serveMetrics(m *config.Metrics) (err error) {
 	s := &d.delivery.scrapes
 	if s.stop != nil && (m == nil || m.Listen != s.address) {
 		s.stop()
 		s.stop = nil
 	}
-	var err error
 	if m != nil && s.stop == nil {
 		s.address = m.Listen
 		s.stop, err = d.listenMetrics(m.Listen)
 	}
-	message := "the metrics port is as configured"
-	if err != nil {
-		message = err.Error()
-	}
-	_ = d.executor.SetAlert("", "metrics", err != nil, message)
+	return err
 }
 
 func (d *daemon) listenMetrics(address config.Address) (stop func(), err error) {
