@@ -306,7 +306,8 @@ func TestSyslogResendsWhatWasNotRead(t *testing.T) {
 					for lines, n := bufio.NewScanner(conn), 0; n < limits[0] && lines.Scan(); n++ {
 						if line := lines.Text(); !seen[line] {
 							seen[line] = true
-							text.WriteString(line[strings.Index(line, "{"):] + "\n")
+							_, event, _ := strings.Cut(line, " {")
+							fmt.Fprintf(&text, "{%s\n", event)
 						}
 					}
 					_ = conn.Close()

@@ -103,3 +103,19 @@ func BenchmarkSinks(b *testing.B) {
 	}
 	catchUp("traces", fmt.Sprintf("traces: {otlp: %q}\n", web.URL))
 }
+
+// BenchmarkStalledSink times requests on a host whose receiver never reads, beside
+// one that has no sink.
+func BenchmarkStalledSink(b *testing.B) {
+	stalled, err := net.Listen("tcp", "127.0.0.1:0")
+	must(b, err)
+	defer stalled.Close()
+	restart := func(sinks string) func() time.Duration {
+		h := hosttest.New(b, "services: {app: {command: [sleep, '600']}}\n"+sinks)
+		h.MustStart(b)
+		return timed(func() { h.Sermo(b, "request", "restart", "app") })
+	}
+	times := race(200, restart(""), restart(fmt.Sprintf("sinks: {siem: {syslog: 'tcp://%s'}}\n", stalled.Addr())))
+	b.ReportMetric(ms(times[1]), "ms")
+	b.ReportMetric(ms(times[1])/ms(times[0]), "x-no-sink")
+}

@@ -52,7 +52,7 @@ func checkSinkFilters(cfg *config.Config) error {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
 		for _, service := range cfg.Sinks[name].Filter.Services {
 			if _, err := cfg.Service(service); errors.Is(err, config.ErrNoService) {
-				return fmt.Errorf("sink %s: filter: %w", name, err)
+				return fmt.Errorf("sink %s: filter: %s", name, err.Error()) // the file is at fault, not the call
 			}
 		}
 	}
