@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sermo/events"
+	"sermo/events/redact"
 )
 
 // Service is one thing that sermo looks after.
@@ -150,6 +151,19 @@ func (s *Service) Commands() []Argv {
 		commands = append(commands, p.Command)
 	}
 	return commands
+}
+
+// Secrets returns the values in the service's configuration that must not be shown.
+func (s *Service) Secrets() *redact.Secrets {
+	secrets := new(redact.Secrets)
+	secrets.AddEnv(s.Env)
+	for _, argv := range s.Commands() {
+		secrets.AddArgs(argv)
+	}
+	for _, p := range s.Probes() {
+		secrets.AddURL(string(p.HTTP))
+	}
+	return secrets
 }
 
 // check validates the service as a whole, once all its layers are applied.

@@ -32,7 +32,7 @@ func configShow(c *cli.Call) func([]string) error {
 		}{s.Name, *s}); err != nil {
 			return err
 		}
-		maskSecrets(&shown, "", secretsOf(s))
+		maskSecrets(&shown, "", s.Secrets())
 		text, err := yaml.Dump(&shown, yaml.WithIndent(2), yaml.WithLineWidth(-1))
 		c.Printf("%s", text)
 		var plain any
@@ -40,18 +40,6 @@ func configShow(c *cli.Call) func([]string) error {
 		c.PrintJSON(plain)
 		return err
 	}
-}
-
-func secretsOf(s *config.Service) *redact.Secrets {
-	secrets := new(redact.Secrets)
-	secrets.AddEnv(s.Env)
-	for _, argv := range s.Commands() {
-		secrets.AddArgs(argv)
-	}
-	for _, p := range s.Probes() {
-		secrets.AddURL(string(p.HTTP))
-	}
-	return secrets
 }
 
 const masked = "[redacted]"

@@ -227,7 +227,11 @@ func (u systemd) printed() func() string {
 			return proc.Command{Argv: append([]string{"journalctl"}, args...), Family: u.host.Probes()}.Run(ctx)
 		}
 		_, _ = journalctl("--sync")
-		result, _ := journalctl("--unit="+u.unit, since, "--lines=20", "--output=cat", "--quiet")
+		// Not --unit, which misses the last words of a process that was gone when journald read them.
+		pid := uint32(0)
+		_ = u.read(ctx, property{serviceInterface, "ExecMainPID", &pid})
+		result, _ := journalctl(since, "--lines=20", "--output=cat", "--quiet",
+			"_SYSTEMD_UNIT="+u.unit, "+", "UNIT="+u.unit, "_UID=0", "+", fmt.Sprint("_PID=", pid))
 		return result.Output
 	}
 }
