@@ -1,14 +1,26 @@
 VERSION ?= $(shell git describe --tags --always --dirty --abbrev=12 2>/dev/null)
-GO      ?= go
-BUILD   := -trimpath -ldflags '-s -w -X sermo/events.version=$(VERSION)'
+BIN     ?= bin
+PREFIX  ?= /usr/local
+ARCHES  ?= amd64 arm64
+BENCH   ?= .
 
-.PHONY: build demo tools test lint bench soak clean
+.PHONY: build install dist demo fleet-demo tools test lint supply-chain bench soak clean
 
 build:
-	CGO_ENABLED=0 $(GO) build $(BUILD) -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X sermo/events.version=$(VERSION)' -o $(BIN)/ ./cmd/...
+
+# It builds only if it has to, since sudo's PATH seldom has go.
+install: $(if $(shell command -v go),build)
+	.ci/stage $(BIN) '$(DESTDIR)$(PREFIX)' '$(PREFIX)'
+
+dist: build
+	.ci/dist '$(VERSION)' $(ARCHES)
 
 demo: build
-	testdata/demo.sh bin
+	testdata/demo.sh $(BIN)
+
+fleet-demo: build
+	testdata/fleet-demo.sh $(BIN)
 
 # The tests drive real servers and init systems, so they need root, and this
 # installs those from Debian's packages.
@@ -16,19 +28,26 @@ tools:
 	testdata/tools/install.sh
 
 test: tools
-	$(GO) test -trimpath -race -timeout 14m -parallel 6 ./...
+	go test -trimpath -race -timeout 14m -parallel 4 ./...
 
 lint:
-	$(GO) vet -trimpath ./... ./testdata/fixture
+	go vet -trimpath ./... ./testdata/fixture
 	golangci-lint run ./... ./testdata/fixture
 
+supply-chain:
+	go mod verify
+	go mod tidy -diff
+	.ci/licences --ids >/dev/null
+	@if curl --silent --fail --max-time 10 --output /dev/null https://vuln.go.dev/index/db.json; then \
+		go run golang.org/x/vuln/cmd/govulncheck@latest ./...; \
+	else echo 'govulncheck was not run: its database cannot be reached'; fi
+
 # BENCH picks benchmarks by name, as in make bench BENCH=Restart.
-BENCH ?= .
 bench: tools
-	$(GO) test -trimpath -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 1h ./cmd/internal/bench
+	go test -trimpath -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 2h ./cmd/internal/bench ./executor/capability
 
 soak: tools
-	$(GO) test -trimpath -run 'TestCrash' -timeout 2h ./cmd/internal/e2e -crash-rounds 1000
+	go test -trimpath -v -run 'TestCrash|TestSoak' -timeout 2h ./cmd/internal/e2e -crash-rounds 1000 -soak 20m
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

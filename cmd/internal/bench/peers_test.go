@@ -91,13 +91,24 @@ func (s *supervisor) kill(pid int) {
 	h.Close()
 }
 
-func startSermo(b *testing.B, n int) *supervisor {
-	s := newSupervisor(b, "sermo")
+// timeRestart is from starting the CLI until the new process runs.
+func (s *supervisor) timeRestart() time.Duration {
+	cli, start := s.Command(s.restart[0], s.restart[1:]...), time.Now()
+	must(s.b, cli.Start())
+	s.next()
+	took := time.Since(start)
+	must(s.b, cli.Wait())
+	return took
+}
+
+func startSermo(b *testing.B, n int) *supervisor { return newSupervisor(b, "sermo").runSermo(n) }
+
+func (s *supervisor) runSermo(n int) *supervisor {
 	s.write("sermo.yml", hosttest.Header+"defaults: {policy: {cooldown: 1ms}}\nservices:\n",
 		"  s%[1]d:\n    command: [$WORK/trivial]\n    keep_running: true\n", n)
-	s.MustStart(b)
+	s.MustStart(s.b)
 	daemon, err := s.Daemon()
-	must(b, err)
+	must(s.b, err)
 	s.pid, s.restart, s.status = daemon.PID, []string{"sermo", "request", "restart", "s0"}, []string{"sermo", "status"}
 	return s.await(n)
 }

@@ -30,16 +30,10 @@ func compare(b *testing.B, all []*supervisor, rounds int, peer string, measure f
 // one that ran for less than a second. Every contestant gets the same rest.
 func settle() { <-time.After(1100 * time.Millisecond) }
 
-// BenchmarkRestart is from starting the CLI until the new process runs.
 func BenchmarkRestart(b *testing.B) {
 	compare(b, startAll(b, 1), 15, "runit", func(s *supervisor) time.Duration {
 		settle()
-		cli, start := s.Command(s.restart[0], s.restart[1:]...), time.Now()
-		must(b, cli.Start())
-		s.next()
-		took := time.Since(start)
-		must(b, cli.Wait())
-		return took
+		return s.timeRestart()
 	})
 }
 

@@ -48,7 +48,7 @@ type Call struct {
 	Config string
 	JSON   bool
 	Out    *bufio.Writer
-	closed bool
+	closed, help bool
 }
 
 // Exit is an error that has been reported already, and only sets the exit code.
@@ -110,6 +110,12 @@ func exitCode(err error) int {
 func (c *Call) run(groups []Group, args []string) error {
 	c.Flags.SetOutput(io.Discard)
 	c.Flags.SortFlags = false
+	if len(args) > 0 && args[0] == completeVerb {
+		return c.complete(groups, args[1:])
+	} else if slices.Equal(args, []string{manualVerb}) {
+		c.manual(groups)
+		return nil
+	}
 	command, rest, err := find(groups, args)
 	if err != nil || command == nil {
 		if err == nil {
@@ -120,16 +126,12 @@ func (c *Call) run(groups []Group, args []string) error {
 	if command.Program != "" {
 		return handOver(command.Program, args)
 	}
-	c.closed = command.Closed
-	run := command.Setup(c)
-	c.Flags.StringVar(&c.Config, "config", "", "the configuration `FILE` (or set SERMO_CONFIG)")
-	c.Flags.BoolVar(&c.JSON, "json", false, "print JSON")
-	help := c.Flags.BoolP("help", "h", false, "print this help")
+	run := c.declare(command)
 	usage := strings.TrimSpace("usage: sermo " + command.Name + " " + command.Args)
 	if err := c.Flags.Parse(rest); err != nil {
 		return Usagef("%w\nsee sermo %s --help", err, command.Name)
 	}
-	if *help {
+	if c.help {
 		fmt.Fprintf(c.Out, "%s\n\n%s\n\n%s", usage, command.Summary, c.Flags.FlagUsages())
 		return nil
 	}
@@ -137,6 +139,15 @@ func (c *Call) run(groups []Group, args []string) error {
 		return Usagef("wrong number of arguments\n%s", usage)
 	}
 	return run(c.Flags.Args())
+}
+
+// declare gives the call the command's flags and the shared ones.
+func (c *Call) declare(command *Command) (run func([]string) error) {
+	run, c.closed = command.Setup(c), command.Closed
+	c.Flags.StringVar(&c.Config, "config", "", "the configuration `FILE` (or set SERMO_CONFIG)")
+	c.Flags.BoolVar(&c.JSON, "json", false, "print JSON")
+	c.Flags.BoolVarP(&c.help, "help", "h", false, "print this help")
+	return run
 }
 
 func handOver(program string, args []string) error {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"runtime"
 
 	"sermo/cmd/internal/api"
 	"sermo/events"
@@ -51,7 +52,7 @@ func (d *daemon) routes() *http.ServeMux {
 
 func (d *daemon) hostStatus(c *call) error {
 	status := api.Status{Services: d.executor.StatusOfAll(), Sinks: d.sinks(), Daemon: api.Daemon{
-		PID: os.Getpid(), Version: events.Version(), OnDemand: d.OnDemand,
+		PID: os.Getpid(), Version: events.Version(), OnDemand: d.OnDemand, Goroutines: runtime.NumGoroutine(),
 		Origin: d.journal.Origin(), ConfigDigest: d.executor.Config().Digest,
 	}}
 	d.executor.View(func(s *projector.State) { status.Frozen, status.Alerts, status.Daemon.Seq = s.Frozen, s.Alerts, s.Seq })
