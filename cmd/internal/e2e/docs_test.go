@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/container"
 	"sermo/cmd/internal/hosttest"
 )
 
@@ -18,23 +18,30 @@ func eachPage(t *testing.T, check func(page, text string)) {
 	}
 }
 
-// Each YAML example is accepted as whichever kind of file it is.
+// Each YAML example is accepted, on a Debian host, as whichever kind of file it is.
 func TestDocsExamplesAreValid(t *testing.T) {
+	c := container.Boot(t, "systemd")
 	eachPage(t, func(page, text string) {
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(text, -1) {
-			h, example := hosttest.New(t, ""), block[1]
-			file := map[string]string{"goal": "plan.yml", "mode": "policy.yml", "family": "packs/example.yml"}[regexp.MustCompile(`^\w*`).FindString(example)]
-			if file == "" {
-				file = "sermo.yml"
+			example, check := block[1], "sermo config check"
+			c.Run("rm -rf /etc/sermo; mkdir /etc/sermo")
+			for _, secret := range regexp.MustCompile(`/etc/sermo/[\w.-]+\.(pass|token|url)`).FindAllString(example, -1) {
+				c.Run("umask 077; echo http://127.0.0.1:9/secret >" + secret)
 			}
-			if err := os.Mkdir(h.Dir+"/packs", 0o755); err != nil || os.WriteFile(h.Dir+"/"+file, []byte(example), 0o644) != nil {
-				t.Fatal("cannot write the example")
+			switch regexp.MustCompile(`^\w*`).FindString(example) {
+			case "goal":
+				c.Write("/etc/sermo/sermo.yml", "services: {api: {command: [x]}}")
+				c.Write("/root/plan.yml", example)
+				check = "mkdir -p /var/log/api; sermo config reload; sermo propose /root/plan.yml"
+			case "mode":
+				c.Write("/etc/sermo/policy.yml", example)
+			case "family":
+				c.Write("/etc/sermo/packs/example.yml", example)
+			default:
+				c.Write("/etc/sermo/sermo.yml", example)
 			}
-			if out, err := h.Command("sermo", "config", "check").CombinedOutput(); err != nil {
+			if out, code := c.Try(check); code != 0 {
 				t.Errorf("%s: %s", page, out)
-			}
-			if err := new(api.Propose).Read(h.Dir + "/" + file); file == "plan.yml" && err != nil {
-				t.Errorf("%s: %v", page, err)
 			}
 		}
 	})
@@ -44,7 +51,7 @@ func TestDocsExamplesAreValid(t *testing.T) {
 func TestDocsCommandsExist(t *testing.T) {
 	h := hosttest.New(t, "")
 	eachPage(t, func(page, text string) {
-		for _, shown := range regexp.MustCompile("(?m)(?:^|`|\\$ |sudo )sermo ([a-z][a-z-]*(?: [a-z]+)?)([^`\n#|'\"]*)").FindAllStringSubmatch(text, -1) {
+		for _, shown := range regexp.MustCompile("(?m)(?:^|`|sudo )sermo ([a-z][a-z-]*(?: [a-z]+)?)([^`\n#|'\"]*)").FindAllStringSubmatch(commands(text), -1) {
 			help, _ := h.Command("sermo", append(strings.Fields(shown[1]), "--help")...).CombinedOutput()
 			own, _, _ := strings.Cut(shown[2], " -- ")
 			for _, want := range append(regexp.MustCompile(`--[a-z-]+`).FindAllString(own, -1), " "+strings.Fields(shown[1])[0]) {
@@ -54,6 +61,11 @@ func TestDocsCommandsExist(t *testing.T) {
 			}
 		}
 	})
+}
+
+// commands returns a page's shell blocks and inline code.
+func commands(page string) string {
+	return strings.Join(regexp.MustCompile("(?s)```sh\n.*?```|`[^`\n]+`").FindAllString(page, -1), "\n")
 }
 
 func TestDocsLinksLead(t *testing.T) {
