@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,7 +25,9 @@ func (r *run) propose(ctx context.Context, draft toolbox.Draft) toolbox.Answer {
 	}
 	r.result.Plans = append(r.result.Plans, plan)
 	r.flag(ctx, "propose_plan", r.choice.Mask(toolbox.FencePlan(plan).Suspect)) // before anyone decides
-	r.show(KindPlan, api.DescribePlan(plan), new(*plan))
+	titled := *plan
+	titled.ID = cmp.Or(plan.ID, "(dry run)")
+	r.show(KindPlan, api.DescribePlan(&titled), new(*plan))
 	if r.DryRun {
 		var steps []string
 		for _, step := range plan.Steps {

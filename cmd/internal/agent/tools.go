@@ -107,7 +107,7 @@ func (r *run) call(ctx context.Context, call model.Call, alone bool) toolbox.Ans
 			return tool.Call(ctx, call.Input)
 		}
 	}
-	return toolbox.Failure(fmt.Errorf("%w\na change can only be a step of a plan", config.OneOf("tool", call.Name, names)))
+	return refuse(events.Clip(config.OneOf("tool", call.Name, names).Error()) + "\na change can only be a step of a plan")
 }
 
 // refuse answers in sermo's own words, which need no fence.
