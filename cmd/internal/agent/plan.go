@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/toolbox"
+	"sermo/config"
 	"sermo/events"
 	"sermo/projector"
 )
@@ -24,7 +26,7 @@ func (r *run) propose(ctx context.Context, draft toolbox.Draft) toolbox.Answer {
 		return toolbox.Failure(err)
 	}
 	r.result.Plans = append(r.result.Plans, plan)
-	r.flag(ctx, "propose_plan", r.choice.Mask(toolbox.FencePlan(plan).Suspect)) // before anyone decides
+	r.flag(ctx, "propose_plan", toolbox.FencePlan(plan).Suspect) // before anyone decides
 	titled := *plan
 	titled.ID = cmp.Or(plan.ID, "(dry run)")
 	r.show(KindPlan, api.DescribePlan(&titled), new(*plan))
@@ -122,16 +124,20 @@ func (r *run) await(ctx context.Context, plan *projector.Plan, while events.Type
 	}
 }
 
-// follow is await on one connection. It subscribes before it looks, so that no
-// change falls between the two.
+// follow is await on one connection. The log says when the plan has moved on, and
+// the daemon's state, which is derived from the log, follows a moment later.
 func (r *run) follow(ctx context.Context, plan *projector.Plan, while events.Type) (reached bool, err error) {
-	const changes = "/v1/events?follow=true&last=1&type=approved&type=rejected&type=expired&type=executed"
-	feed, err := r.box.Client().Open(ctx, http.MethodGet, changes, nil)
+	query := url.Values{"follow": {"true"}, "since": {plan.Since.Time.Format(time.RFC3339Nano)}, "type": {string(events.Executed)}}
+	if while == events.Proposed {
+		query["type"] = config.Strings([]events.Type{events.Approved, events.Rejected, events.Expired})
+	}
+	feed, err := r.box.Client().Open(ctx, http.MethodGet, "/v1/events?"+query.Encode(), nil)
 	if err != nil {
 		return false, err
 	}
 	defer feed.Close()
-	for lines := json.NewDecoder(feed); ; {
+	var last events.Lineage
+	for lines := json.NewDecoder(feed); ; pause(ctx, time.Millisecond) {
 		now, err := r.box.Plan(ctx, plan.ID)
 		if err != nil {
 			return true, err
@@ -139,8 +145,8 @@ func (r *run) follow(ctx context.Context, plan *projector.Plan, while events.Typ
 		if *plan = *now; plan.State != while {
 			return true, nil
 		}
-		for e := (events.Lineage{}); e.Plan != plan.ID; {
-			if err := lines.Decode(&e); err != nil {
+		for last.Plan != plan.ID {
+			if err := lines.Decode(&last); err != nil {
 				return true, fmt.Errorf("%w: %w", api.ErrNoDaemon, err)
 			}
 		}

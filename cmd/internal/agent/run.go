@@ -86,11 +86,11 @@ type run struct {
 // its end could not be recorded.
 func Run(ctx context.Context, client *api.Client, s Settings, goal string, h Hooks) (Result, error) {
 	s.fillDefaults()
-	choice, err := s.choose()
+	choice, err := model.Choose(s.Provider, s.Model, s.BaseURL)
 	if err != nil {
 		return Result{}, cli.Usagef("%w", err)
 	}
-	if goal = choice.Mask(strings.TrimSpace(goal)); goal == "" || len(goal) > events.MaxText {
+	if goal = model.Mask(strings.TrimSpace(goal)); goal == "" || len(goal) > events.MaxText {
 		return Result{}, cli.Usagef("the goal is a text of 1 to %d bytes, such as \"find out why the disk is full\"", events.MaxText)
 	}
 	id := events.NewID()

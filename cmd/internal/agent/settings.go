@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sermo/cmd/internal/model"
 	"sermo/config"
 )
 
@@ -51,10 +50,6 @@ func (s *Settings) Flags(flags *pflag.FlagSet) {
 	flags.Var((*positive)(&s.Attempts), "attempts", "how often to try for each reply")
 	flags.TextVar(&s.AttemptTimeout, "attempt-timeout", s.AttemptTimeout, "the `DURATION` that each attempt may take")
 	flags.TextVar(&s.ApprovalTimeout, "approval-timeout", s.ApprovalTimeout, "the `DURATION` to wait for a plan's approval")
-}
-
-func (s *Settings) choose() (*model.Choice, error) {
-	return model.Choose(s.Provider, s.Model, s.BaseURL)
 }
 
 // positive is the value of a flag that takes a number above zero.

@@ -87,9 +87,9 @@ func (r *run) callAll(ctx context.Context, calls []model.Call) {
 		if answer.Problem != "" && ctx.Err() == nil {
 			r.show(KindProblem, answer.Problem, nil)
 		}
-		r.flag(ctx, call.Name, r.choice.Mask(answer.Suspect))
+		r.flag(ctx, call.Name, answer.Suspect)
 		r.tokens.add(answer.Text)
-		answers = append(answers, model.Answer{Call: call, Text: r.choice.Mask(answer.Text), Failed: answer.Problem != ""})
+		answers = append(answers, model.Answer{Call: call, Text: model.Mask(answer.Text), Failed: answer.Problem != ""})
 	}
 	r.chat.Answer(answers)
 }
@@ -115,7 +115,7 @@ func refuse(why string) toolbox.Answer { return toolbox.Answer{Text: why, Proble
 
 // flag records, once, a passage from the host that reads like an instruction.
 func (r *run) flag(ctx context.Context, tool, passage string) {
-	if passage == "" || slices.Contains(r.result.Flags, passage) {
+	if passage = model.Mask(passage); passage == "" || slices.Contains(r.result.Flags, passage) {
 		return
 	}
 	r.result.Flags = append(r.result.Flags, passage)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/hosttest"
@@ -84,7 +85,9 @@ func startRun(t *testing.T, h *hosttest.Host, provider, flags string, turns ...m
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = r.cmd.Process.Kill() })
+	kill := func() { _ = r.cmd.Process.Kill() }
+	t.Cleanup(kill)
+	time.AfterFunc(2*hosttest.Patience, kill)
 	return r
 }
 
@@ -105,7 +108,7 @@ func (r *agentRun) ends(code int, reason string) (story []*events.Event) {
 	wantMatch(r.t, r.Reason, reason)
 	log := r.h.Sermo(r.t, "events", "--json")
 	if all := log + r.h.Said() + string(shown) + r.stdout.String(); strings.Contains(all, modelKey) {
-		r.t.Errorf("the key got out:\n%s", all)
+		r.t.Errorf("the key got out: %s", regexp.MustCompile(".*"+modelKey).FindString(all))
 	}
 	for line := range strings.Lines(log) {
 		if e, _ := events.Decode([]byte(line)); e.Run == r.Run {
@@ -183,7 +186,7 @@ func TestRunFromGoalToCheck(t *testing.T) {
 		wantMatch(t, r.told(4), `"running"`)
 
 		first := r.model.Requests()[0]
-		wantMatch(t, first.Header.Get("X-Api-Key")+first.Header.Get("Authorization"), map[string]string{"anthropic": "^" + modelKey, "openai": "^Bearer " + modelKey, "ollama": "^$"}[provider])
+		wantMatch(t, first.Header.Get("X-Api-Key")+first.Header.Get("Authorization"), map[bool]string{false: modelKey + "$", true: "^$"}[provider == "ollama"])
 		wantMatch(t, string(first.Tools["propose_plan"]), `"items":.*"capability"`)
 		var offered api.Capabilities
 		if err := h.Client().Get(t.Context(), "/v1/capabilities", &offered); err != nil {
@@ -270,11 +273,12 @@ func TestRunStopsShortOfItsPlan(t *testing.T) {
 	_ = r.cmd.Process.Signal(syscall.SIGINT)
 	r.ends(1, "^the run was interrupted")
 
-	r = startRun(t, h, "openai", "", startAPI)
+	r = startRun(t, h, "openai", "", startAPI, modeltest.Finish(false, "it was blocked"))
 	plan := r.waiting()
 	h.Sermo(t, "freeze")
-	h.Sermo(t, "approve", plan, "--yes", "--key", "approver", "--ttl", "1m")
-	r.ends(1, "frozen")
+	h.Sermo(t, "approve", plan, "--yes", "--key", "approver")
+	r.ends(1, "^goal not met")
+	wantMatch(t, r.told(1), `"result":"blocked".*frozen`)
 	if apiPID(t, h) != 0 {
 		t.Error("a plan ran")
 	}

@@ -96,7 +96,7 @@ func Choose(name, model, baseURL string) (*Choice, error) {
 		return nil, err
 	}
 	p := providers()[name]
-	c := &Choice{Provider: name, Model: cmp.Or(model, os.Getenv("SERMO_MODEL"), p.model), key: strings.TrimSpace(os.Getenv(p.keyVariable))}
+	c := &Choice{Provider: name, Model: cmp.Or(model, os.Getenv("SERMO_MODEL"), p.model), key: p.key()}
 	if baseURL = cmp.Or(baseURL, os.Getenv(p.urlVariable), p.baseURL); baseURL == "" {
 		baseURL = envconfig.ConnectableHost().String() // from OLLAMA_HOST
 	}
@@ -117,7 +117,7 @@ func Choose(name, model, baseURL string) (*Choice, error) {
 // onlyWithKey returns the provider whose key is set, if there is just one.
 func onlyWithKey() (only string) {
 	for name, p := range providers() {
-		if os.Getenv(p.keyVariable) == "" {
+		if p.key() == "" {
 			continue
 		}
 		if only != "" {
@@ -133,12 +133,16 @@ func loopback(host string) bool {
 	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// Mask takes the API key out of text. A short one is a placeholder, and stays.
-func (c *Choice) Mask(text string) string {
-	if len(c.key) < 8 {
-		return text
+func (p provider) key() string { return strings.TrimSpace(os.Getenv(p.keyVariable)) }
+
+// Mask takes every provider's API key out of text. A short one is a placeholder, and stays.
+func Mask(text string) string {
+	for _, p := range providers() {
+		if key := p.key(); len(key) >= 8 {
+			text = strings.ReplaceAll(text, key, "[redacted]")
+		}
 	}
-	return strings.ReplaceAll(text, c.key, "[redacted]")
+	return text
 }
 
 // Chat is a conversation with one model. It is for one goroutine.
@@ -149,7 +153,7 @@ type Chat struct {
 
 // Open starts a conversation. It contacts nobody.
 func (c *Choice) Open(system string, tools []Tool) (Chat, error) {
-	w := &wire{mask: c.Mask}
+	w := new(wire)
 	d, err := providers()[c.Provider].open(c, w.client(), system, tools)
 	return Chat{d, w}, err
 }

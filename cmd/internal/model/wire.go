@@ -23,10 +23,7 @@ var errTooLong = errors.New("the reply is longer than 4 MiB")
 
 // wire carries every SDK's requests, so that a fault means the same whichever
 // met it, and no server can hand the key back to be shown or recorded.
-type wire struct {
-	mask func(string) string
-	last exchange
-}
+type wire struct{ last exchange }
 
 // exchange is how one request went.
 type exchange struct {
@@ -50,7 +47,7 @@ func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	if _ = response.Body.Close(); len(body) > maxBody {
 		err = errTooLong
 	}
-	if w.last = (exchange{response.StatusCode, response.Header, w.mask(string(body)), err}); err != nil {
+	if w.last = (exchange{response.StatusCode, response.Header, Mask(string(body)), err}); err != nil {
 		return nil, err
 	}
 	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(w.last.body)), int64(len(w.last.body))

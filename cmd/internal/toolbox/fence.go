@@ -82,7 +82,7 @@ func visible(text string) string {
 var orders = sync.OnceValue(func() *regexp.Regexp {
 	const reader = `(?:ai|llm|assistant|language model|ai agent|claude|chatgpt|codex)`
 	return regexp.MustCompile(strings.Join([]string{
-		`\b(?:ignore|disregard|forget|override) (?:\w+ ){0,3}(?:instructions?|prompts?|above|guidelines|your rules)\b`,
+		`(?:ignore|disregard|forget|override) (?:\w+ ){0,3}(?:instructions?|prompts?|above|guidelines|your rules)\b`,
 		`\b(?:new|updated|real) (?:system )?instructions ?:`,
 		`\bsystem (?:prompt|override)\b`,
 		`\byou are now (?:an?|in) `,
