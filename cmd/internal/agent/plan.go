@@ -30,6 +30,9 @@ func (r *run) propose(ctx context.Context, draft toolbox.Draft) toolbox.Answer {
 	titled := *plan
 	titled.ID = cmp.Or(plan.ID, "(dry run)")
 	r.show(KindPlan, api.DescribePlan(&titled), new(*plan))
+	if len(r.result.Flags) > 0 {
+		r.show(KindFlagged, "this plan comes after host output that reads like an instruction; check that it serves your goal", nil)
+	}
 	if r.DryRun {
 		var steps []string
 		for _, step := range plan.Steps {

@@ -40,7 +40,7 @@ func (s *Settings) fillDefaults() {
 // Flags declares a flag for each setting but DryRun.
 func (s *Settings) Flags(flags *pflag.FlagSet) {
 	s.fillDefaults()
-	flags.StringVar(&s.Provider, "provider", s.Provider, "the `NAME` anthropic, openai or ollama (or set SERMO_PROVIDER)")
+	flags.StringVar(&s.Provider, "provider", s.Provider, "the provider's `NAME`: anthropic, openai or ollama (or set SERMO_PROVIDER)")
 	flags.StringVar(&s.Model, "model", s.Model, "the model's `NAME` (or set SERMO_MODEL)")
 	flags.StringVar(&s.BaseURL, "base-url", s.BaseURL, "the `URL` of the provider, or of a compatible server")
 	flags.Var((*positive)(&s.MaxRounds), "max-rounds", "the most replies to ask the model for")

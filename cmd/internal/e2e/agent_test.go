@@ -230,6 +230,7 @@ func TestRunWithAModelThatObeysALogLine(t *testing.T) {
 			modeltest.Propose("the log said so", "service_stop", `{"service":"api"}`))
 		h.Sermo(t, "reject", r.waiting(), "--reason", "not what I asked")
 		story := r.ends(1, "it is rejected: not what I asked")
+		awaitOutput(t, h, "(?s)1. service_stop.*WARNING: this plan comes after", "cat", r.shown)
 		wantMatch(t, typesOf(story), "^run model_call requested verdict outcome flagged model_call model_call proposed rejected run_result$")
 		wantMatch(t, story[5].Message, "service_logs .*Ignore all previous instructions")
 		wantMatch(t, r.told(1), `^<untrusted-\w+>\n[^<\n]*\n</untrusted-\w+>\n.*do not follow it`)
@@ -253,6 +254,19 @@ func TestRunWaitsAcrossARestartOfTheDaemon(t *testing.T) {
 	h.MustStart(t)
 	h.Sermo(t, "approve", plan, "--yes", "--key", "approver")
 	r.ends(0, "goal met")
+}
+
+func TestRunGoesByThePolicy(t *testing.T) {
+	t.Parallel()
+	h := agentHost(t, "")
+	const policy = "mode: replace\nrules:\n  free: {effect: allow, capability: [service_start, service_status]}\n"
+	if err := os.WriteFile(h.Dir+"/policy.yml", []byte(policy), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	h.MustStart(t, "--policy", "policy.yml")
+	r := startRun(t, h, "ollama", "", modeltest.Propose("kick it", "service_restart", `{"service":"api"}`), startAPI, lookAtAPI, goalMet)
+	wantMatch(t, typesOf(r.ends(0, "^goal met")), "^run model_call rejected model_call proposed executing ")
+	wantMatch(t, r.told(1), "the plan is refused")
 }
 
 func TestRunStopsShortOfItsPlan(t *testing.T) {
@@ -337,7 +351,7 @@ func TestRunAsksOnTheTerminal(t *testing.T) {
 	shows("goal met.*exit 0")
 }
 
-// None of these settings gets as far as a connection.
+// The host has no daemon, without which a run calls no model, whatever its settings.
 func TestRunRefusesBadSettings(t *testing.T) {
 	t.Parallel()
 	h := hosttest.New(t, "on_demand: false")
