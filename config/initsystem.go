@@ -87,7 +87,7 @@ var hostWide = []string{
 }
 
 // locate follows aliases to the real job, and returns its file if it has one.
-func (j job) locate() (real job, file string) {
+func (j job) locate() (actual job, file string) {
 	if j.system == openRC { // a link there is a service of its own, as net.eth0 is
 		file = filepath.Join(InitScripts, j.name)
 		if info, err := os.Stat(file); err != nil || info.IsDir() || info.Mode()&0o111 == 0 {
@@ -171,12 +171,12 @@ func (j job) resolve() (job, error) {
 	if err := j.check(); err != nil {
 		return j, err
 	}
-	real, file := j.locate()
+	actual, file := j.locate()
 	if file != "" {
-		if err := real.check(); err != nil {
+		if err := actual.check(); err != nil {
 			return j, err
 		}
-		return real.underUmbrella(file)
+		return actual.underUmbrella(file)
 	}
 	p := profileOf(j.name)
 	if p == nil || j.name != p.name && !slices.Contains(p.Aliases, j.name) && !slices.Contains(p.Units, j.name) {
@@ -185,8 +185,8 @@ func (j job) resolve() (job, error) {
 	var names []string
 	for _, pattern := range p.Units {
 		for _, name := range j.system.installed(pattern) {
-			if real, file := (job{j.system, name}).locate(); file != "" {
-				names = append(names, real.name)
+			if actual, file := (job{j.system, name}).locate(); file != "" {
+				names = append(names, actual.name)
 			}
 		}
 	}

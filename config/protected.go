@@ -34,8 +34,8 @@ func (s *Service) Protected() bool {
 		programs = append(programs, s.Script.Start[0])
 	}
 	for _, program := range programs {
-		real, _ := filepath.EvalSymlinks(program)
-		names = append(names, filepath.Base(program), filepath.Base(real))
+		actual, _ := filepath.EvalSymlinks(program)
+		names = append(names, filepath.Base(program), filepath.Base(actual))
 	}
 	return slices.ContainsFunc(names, func(name string) bool { return matchesAny(lifelines, name) })
 }

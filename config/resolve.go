@@ -38,10 +38,10 @@ func (c *Config) complete(s *Service) error {
 	}
 	var unit string
 	if j, key, ok := s.namedJob(); ok {
-		real, err := j.resolve()
+		actual, err := j.resolve()
 		switch absent := errors.Is(err, errNotInstalled); {
 		case err == nil, absent && key != "": // the back end will say that it is absent, for as long as it is
-			unit, p = s.bind(real), cmp.Or(p, profileOf(real.name))
+			unit, p = s.bind(actual), cmp.Or(p, profileOf(actual.name))
 		case key != "":
 			return At(err, key)
 		case !absent && profileOf(s.Name) != nil:

@@ -58,11 +58,11 @@ func maskSecrets(node *yaml.Node, key string, secrets *redact.Secrets) {
 		}
 	case yaml.SequenceNode:
 		node.Style = yaml.FlowStyle
-		line := "" // some secrets show only by what precedes them, as in redis-cli -a SECRET
+		var line []string // some secrets show only by what precedes them, as in redis-cli -a SECRET
 		for _, item := range node.Content {
 			was := item.Value
 			maskSecrets(item, key, secrets)
-			if line += " " + was; item.Value == was && !strings.HasSuffix(redact.Shapes(line), was) {
+			if line = append(line, was); item.Value == was && !strings.HasSuffix(redact.Shapes(strings.Join(line, " ")), was) {
 				item.SetString(masked)
 			}
 		}

@@ -37,6 +37,7 @@ type news struct {
 	changed func()
 	next    chan struct{} // closed at the next change
 	last    [5]string     // the properties in watched
+	state   unitState     // as it was last read
 
 	seenUp  bool              // on this connection, so that no signal about its end was missed
 	asked   bool              // a job brought it down

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -82,12 +83,12 @@ func (u systemd) start(ctx context.Context) error {
 // has found that a condition does not hold.
 func (u systemd) settle(ctx context.Context) error {
 	var kind string
-	var pid uint32
 	held := true
-	if err := u.read(ctx, property{serviceInterface, "Type", &kind}, property{serviceInterface, "MainPID", &pid}); err != nil {
+	s, err := u.state(ctx) // now, while the process is busy starting
+	if err = cmp.Or(err, u.read(ctx, property{serviceInterface, "Type", &kind})); err != nil {
 		return err
 	}
-	info, err := proc.Stat(int(pid))
+	info, err := proc.Stat(int(s.pid))
 	if err != nil {
 		if err := u.read(ctx, property{unitInterface, "ConditionResult", &held}); err != nil || held || kind == "oneshot" {
 			return err

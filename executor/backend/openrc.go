@@ -220,7 +220,7 @@ func (o openrc) halt(ctx context.Context, options ...string) error {
 	}
 	err := o.do(ctx, "stop", options...)
 	if err != nil && main != nil && (ctx.Err() != nil || strings.Contains(err.Error(), "refused to")) {
-		return nil // it has had its signal, and Service.stop takes it from there
+		err = nil // it has had its signal, and Service.stop takes it from there
 	}
 	return err
 }

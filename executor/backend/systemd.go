@@ -43,22 +43,35 @@ func (u systemd) read(ctx context.Context, properties ...property) error {
 	return u.bus.read(ctx, u.unit, slices.DeleteFunc(properties, func(p property) bool { return p.of == serviceInterface && !u.isService() })...)
 }
 
-// state reads again if the unit changed between one property and the next.
+// state reads again if the unit changed between one property and the next. For
+// an active unit of which no signal has come since, one question is enough: its
+// answer arrives after any signal that was on its way.
 func (u systemd) state(ctx context.Context) (s unitState, err error) {
-	for {
+	u.bus.with(u.unit, func(n *news) { s = n.state })
+	if s.active == "active" && s.current() {
+		if err := u.read(ctx, property{unitInterface, "ActiveState", &s.active}); err != nil || s.active == "active" && s.current() {
+			return s, err
+		}
+	}
+	for first := true; err == nil && (first || !s.current()); first = false {
 		u.bus.with(u.unit, func(n *news) { s.next = n.next })
 		err = u.read(ctx,
 			property{unitInterface, "Id", &s.id}, property{unitInterface, "ActiveState", &s.active},
 			property{unitInterface, "SubState", &s.sub}, property{unitInterface, "FreezerState", &s.freezer},
 			property{unitInterface, "Job", &s.job}, property{serviceInterface, "MainPID", &s.pid})
-		select {
-		case <-s.next:
-			if err == nil {
-				continue
-			}
-		default:
-		}
-		return s, err
+	}
+	if err == nil {
+		u.bus.with(u.unit, func(n *news) { n.state = s })
+	}
+	return s, err
+}
+
+func (s unitState) current() bool {
+	select {
+	case <-s.next:
+		return false
+	default:
+		return true
 	}
 }
 
