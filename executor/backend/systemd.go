@@ -44,12 +44,13 @@ func (u systemd) read(ctx context.Context, properties ...property) error {
 }
 
 // state reads again if the unit changed between one property and the next. For
-// an active unit of which no signal has come since, one question is enough: its
-// answer arrives after any signal that was on its way.
+// an active unit of which no signal has come since, it asks only about the freezer,
+// which sends none. The answer arrives after any signal that was on its way.
 func (u systemd) state(ctx context.Context) (s unitState, err error) {
 	u.bus.with(u.unit, func(n *news) { s = n.state })
 	if s.active == "active" && s.current() {
-		if err := u.read(ctx, property{unitInterface, "ActiveState", &s.active}); err != nil || s.active == "active" && s.current() {
+		err = u.read(ctx, property{unitInterface, "ActiveState", &s.active}, property{unitInterface, "FreezerState", &s.freezer})
+		if err != nil || s.active == "active" && s.current() {
 			return s, err
 		}
 	}

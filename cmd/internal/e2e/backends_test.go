@@ -131,9 +131,9 @@ func conformActions(c *container.Container) {
 	ready(c, "app")
 	c.Want(0, `\A4\z`, "wc -l </run/app.starts")
 
-	// A program that fails at once may still be seen running, but not for long.
-	c.Try("sermo request start broken")
-	c.Await("stopped", "sermo status broken")
+	// A program that fails as it starts may be seen running first, but not for long.
+	c.Await("flag provided but not defined", "sermo request start broken; sermo logs broken; cat /var/log/broken")
+	c.Await("^broken: stopped", "sermo status broken")
 }
 
 func conformLeftovers(c *container.Container) {
