@@ -86,7 +86,7 @@ func TestSystemdStates(t *testing.T) {
 	c.Run("sermo request start roused; sermo status roused; sermo request pause roused; sermo request stop roused")
 	c.Want(1, "did not start it", "sermo request start unfit")
 	c.Want(75, "systemd has no unit no-such.service", "sermo request start absent")
-	c.Want(64, `did you mean "umbrella"`, "sermo lock umbrellla --ttl 1m")
+	c.Want(64, `did you mean "waits"`, "sermo lock waitz --ttl 1m")
 	c.Want(64, "is a target", "sermo request start reboot.target")
 	c.Want(64, "whole host", "sermo request start systemd-poweroff")
 	c.Want(75, "sermod itself", "sermo request restart sermod")
