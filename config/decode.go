@@ -219,6 +219,9 @@ func (d *Document) field(key, value *yaml.Node, v reflect.Value, parent string) 
 	fields := fieldsOf(v.Type())
 	i := slices.Index(fields.keys, key.Value)
 	if i >= 0 {
+		if isNull(value) {
+			value.Value = "" // null and ~ are no text either
+		}
 		return d.decode(value, v.FieldByIndex(fields.index[i]), join(parent, key.Value))
 	}
 	if join(parent, key.Value) == "paths.locks" {

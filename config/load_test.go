@@ -141,7 +141,8 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		dir := t.TempDir()
 		_, configErr := readText(t, dir, text)
-		_, policyErr := Site{}.ReadPermissions(dir+"/sermo.yml", map[string][]string{"service_stop": {"service"}})
+		_, policyErr := Site{}.ReadPermissions(dir+"/sermo.yml", map[string][]string{"service_stop": {"service"}},
+			func(_, value string) (string, error) { return value, nil })
 		for _, err := range []error{configErr, policyErr} {
 			if _, placed := errors.AsType[*Error](err); err != nil && !placed {
 				t.Errorf("an error with no file: %v", err)

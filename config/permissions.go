@@ -123,8 +123,9 @@ func (c *Config) ApproversFile() string {
 }
 
 // ReadPermissions reads file, or if that is empty, policy.yml beside the
-// configuration if there is one. arguments names those of each capability.
-func (s Site) ReadPermissions(file string, arguments map[string][]string) (*Permissions, error) {
+// configuration if there is one. arguments names those of each capability, and
+// spell gives one's value the spelling that requests have.
+func (s Site) ReadPermissions(file string, arguments map[string][]string, spell func(name, value string) (string, error)) (*Permissions, error) {
 	p := &Permissions{Mode: Tighten, File: cmp.Or(file, s.Beside("policy.yml"))}
 	text, err := ReadGuarded(p.File)
 	if errors.Is(err, fs.ErrNotExist) && file == "" {
@@ -139,8 +140,15 @@ func (s Site) ReadPermissions(file string, arguments map[string][]string) (*Perm
 	if err != nil {
 		return nil, err
 	}
+	if doc.root == nil { // as after an editor's failed save, which must not lift every rule
+		return nil, &Error{File: p.File, Err: errors.New("the file is empty; for no rules of your own, write rules: {}")}
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Rules)) {
-		if err := p.Rules[name].checkNames(arguments); err != nil {
+		err := p.Rules[name].checkNames(arguments, spell)
+		if p.Mode == Tighten && p.Rules[name].Effect == Allow {
+			err = At(errors.New("in tighten mode a rule can allow nothing; that takes mode: replace"), "effect")
+		}
+		if err != nil {
 			return nil, doc.errorAt(doc.root, "", At(err, "rules", name))
 		}
 	}
@@ -148,7 +156,7 @@ func (s Site) ReadPermissions(file string, arguments map[string][]string) (*Perm
 }
 
 // checkNames refuses a rule that a slip of the hand would keep from ever matching.
-func (p Permission) checkNames(arguments map[string][]string) error {
+func (p Permission) checkNames(arguments map[string][]string, spell func(name, value string) (string, error)) error {
 	capabilities := slices.Sorted(maps.Keys(arguments))
 	if err := eachOneOf("capability", p.Capability, capabilities); err != nil {
 		return err
@@ -160,8 +168,13 @@ func (p Permission) checkNames(arguments map[string][]string) error {
 		}
 	}
 	slices.Sort(known)
-	for name := range p.Args {
-		if err := OneOf("argument", name, slices.Compact(slices.Clone(known))); err != nil {
+	known = slices.Compact(known)
+	for name, values := range p.Args {
+		err := OneOf("argument", name, known)
+		for i := 0; i < len(values) && err == nil; i++ {
+			values[i], err = spell(name, values[i])
+		}
+		if err != nil {
 			return At(err, "args", name)
 		}
 	}

@@ -23,7 +23,10 @@ func (a *Args) UnmarshalJSON(data []byte) error {
 	*a = Args{}
 	for name, value := range raw {
 		text := string(value)
-		if bytes.ContainsAny(value[:1], "{[n") || value[0] == '"' && json.Unmarshal(value, &text) != nil {
+		if text == "null" { // as models write an argument that they leave out
+			continue
+		}
+		if bytes.ContainsAny(value[:1], "{[") || value[0] == '"' && json.Unmarshal(value, &text) != nil {
 			return fmt.Errorf("argument %q is not a string, a number or a boolean", name)
 		}
 		(*a)[name] = text

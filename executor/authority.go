@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,13 +22,9 @@ func ReadPolicy(cfg *config.Config, file string) (*policy.Policy, error) {
 		arguments["service_"+string(action)] = []string{"service"}
 	}
 	for _, c := range capability.All() {
-		var schema struct{ Properties map[string]json.RawMessage }
-		if err := json.Unmarshal(c.Schema, &schema); err != nil {
-			return nil, err
-		}
-		arguments[c.Name] = slices.Collect(maps.Keys(schema.Properties))
+		arguments[c.Name] = c.Arguments()
 	}
-	permissions, err := cfg.ReadPermissions(file, arguments)
+	permissions, err := cfg.ReadPermissions(file, arguments, capability.Spell)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +10,9 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/events/redact"
+	"sermo/executor/backend"
 	"sermo/executor/capability"
 	"sermo/executor/gate"
-	"sermo/executor/proc"
 	"sermo/projector"
 )
 
@@ -68,8 +67,8 @@ func (t *turn) prepare(ctx context.Context, manifest []byte) {
 	t.call, t.held = c, slices.Compact(slices.Sorted(slices.Values(c.prepared.Services)))
 }
 
-// runCall is run for a capability. Changes go one at a time, and each takes the
-// turn of every service that it touches, so that no lock is granted meanwhile.
+// runCall is run for a capability. It takes the turn of every service that it
+// touches, in order of name, so that no lock is granted meanwhile.
 func (x *Executor) runCall(job *Job, request *events.Event) {
 	slots := x.changing
 	if c := capabilityNamed(string(request.Action)); c != nil && c.Tier == events.TierRead {
@@ -79,7 +78,13 @@ func (x *Executor) runCall(job *Job, request *events.Event) {
 	defer func() { <-slots }()
 	t, ctx, cancel := x.newTurn(request, job.waitFor)
 	defer cancel()
-	if closing := t.unlessPanic(func() []*events.Event { t.prepare(ctx, job.manifest); return nil }); closing != nil {
+	if closing := t.unlessPanic(func() []*events.Event {
+		t.prepare(ctx, job.manifest)
+		if authority := t.callAuthority(); authority.Refuses() { // and so is not to hold up any service
+			return t.refuse(t.judgeCall(ctx, authority))
+		}
+		return nil
+	}); closing != nil {
 		x.mustRecord(closing...)
 		return
 	}
@@ -107,15 +112,18 @@ func (t *turn) callAuthority() gate.Authority {
 	return a
 }
 
-func (t *turn) judgeCall(ctx context.Context) *events.Event {
+func (t *turn) judgeCall(ctx context.Context, authority gate.Authority) *events.Event {
 	f := gate.CallFacts{Changes: t.call.Tier != events.TierRead}
-	f.Request, f.ConfigDigest, f.Authority = t.request, t.digest, t.callAuthority()
+	f.Request, f.ConfigDigest, f.Authority = t.request, t.digest, authority
 	if t.call.problem != nil {
 		f.Obstacle = t.call.problem.Error()
 	}
 	for _, name := range t.held {
+		if authority.Refuses() {
+			break
+		}
 		var touched gate.Facts
-		if touched.Service, touched.Broken = t.Config().Service(name); touched.Service != nil && !f.Authority.Refuses() {
+		if touched.Service, touched.Broken = t.Config().Service(name); touched.Service != nil {
 			touched.Guards = t.askGuards(ctx, touched.Service, gate.Touches...)
 			for guard, answer := range touched.Guards {
 				answer.Detail = t.Clean(name, answer.Detail)
@@ -123,9 +131,7 @@ func (t *turn) judgeCall(ctx context.Context) *events.Event {
 			}
 			touched.Locks = t.activeLocks(t.locks.List(), name)
 		}
-		if !f.Authority.Refuses() {
-			f.Touched = append(f.Touched, touched)
-		}
+		f.Touched = append(f.Touched, touched)
 	}
 	t.View(func(s *projector.State) { f.Frozen = s.Frozen })
 	verdict := gate.JudgeCall(f)
@@ -161,7 +167,7 @@ func (x *Executor) Assess(request *events.Event) (Assessment, error) {
 		if t.spec == nil {
 			return Assessment{}, t.broken
 		}
-		return Assessment{Authority: x.serviceAuthority(request, t.spec), Preview: x.previewAction(request)}, nil
+		return x.assessAction(ctx, request, t.spec)
 	}
 	x.reading <- struct{}{}
 	defer func() { <-x.reading }()
@@ -171,84 +177,24 @@ func (x *Executor) Assess(request *events.Event) (Assessment, error) {
 	return Assessment{t.callAuthority(), t.call.prepared.Preview, t.call.prepared.Manifest}, nil
 }
 
-func (x *Executor) previewAction(request *events.Event) events.Preview {
+// assessAction words its preview so that it stays true, whatever earlier steps or
+// the time until approval do to the service.
+func (x *Executor) assessAction(ctx context.Context, request *events.Event, spec *config.Service) (Assessment, error) {
+	if obstacle := x.backend(spec).Obstacle(ctx, request.Action, backend.Status{}); request.Action == events.Reload && obstacle != "" {
+		return Assessment{}, fmt.Errorf("%w: %s", ErrBadCall, obstacle)
+	}
 	status := x.status(request.Service, x.locks.List(), events.Now(), true)
-	p := events.Preview{Summary: fmt.Sprintf("%s %s, which is %s", request.Action, request.Service, status.State)}
+	p := events.Preview{Summary: fmt.Sprintf("%s %s, which for now is %s", request.Action, request.Service, status.State)}
 	if status.PID != 0 {
 		p.Summary += fmt.Sprintf(" (pid %d)", status.PID)
 	}
-	switch undo, _ := Undo(request.Action, status.State); {
-	case undo != "":
-		p.Undo = fmt.Sprintf("%s it again, if it is still %s when this runs", undo, status.State)
-	case request.Action == events.Start, request.Action == events.Stop:
-		p.Undo = "none is needed, since this would change nothing"
+	switch request.Action {
+	case events.Start:
+		p.Undo = "stop it again, if it is this step that starts it"
+	case events.Stop:
+		p.Undo = "start it again, if it is this step that stops it"
+	case events.Restart:
+		p.Summary += "; only if it is stopped by then can this be undone, by a stop"
 	}
-	return p
-}
-
-// Undo returns the action that brings a service back to the state that it was in
-// before another. There is none for a restart or reload of what ran already:
-// the old process is gone, and stopping the new one would restore nothing.
-func Undo(action events.Action, before events.State) (undo events.Action, ok bool) {
-	switch {
-	case action == events.Stop && before.Up():
-		return events.Start, true
-	case (action == events.Start || action == events.Restart) && before == events.Stopped:
-		return events.Stop, true
-	}
-	return "", false
-}
-
-// capabilityHost is what capabilities may know of the daemon.
-func (x *Executor) capabilityHost() capability.Host {
-	cfg := x.Config()
-	return capability.Host{
-		Paths: cfg.Paths, Config: cfg.File, AllowUnconfined: cfg.Sandbox.AllowUnconfined,
-		Status: func(service string) (any, error) { return x.Status(service) },
-		Logs: func(service string, lines int) (string, error) {
-			var text strings.Builder
-			log := x.Logs().Log(service)
-			if spec := cfg.Services[service]; spec == nil || spec.Unit != "" {
-				return x.unitLog(service, lines)
-			}
-			const most = 256 << 10
-			err := log.Copy(context.Background(), &text, max(log.Back(lines), log.End()-most), false)
-			return x.secrets(service).Strip(text.String()), err
-		},
-		Services: func() (all []capability.Service) {
-			for _, name := range x.services() {
-				if spec, _ := cfg.Service(name); spec != nil {
-					all = append(all, x.describe(spec))
-				}
-			}
-			return all
-		},
-	}
-}
-
-// unitLog asks systemd for what one of its units has printed.
-func (x *Executor) unitLog(service string, lines int) (string, error) {
-	spec, err := x.Config().Service(service)
-	if err != nil || spec.Unit == "" {
-		return "", cmp.Or(err, errors.New("sermo does not have its output"))
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
-	defer cancel()
-	argv := config.Argv{"journalctl", "--no-pager", "--quiet", "--unit=" + spec.Unit, fmt.Sprint("--lines=", lines)}
-	result, err := proc.Command{Argv: argv, Family: x.host.Probes()}.Run(ctx)
-	return x.secrets(service).Strip(result.Output), err
-}
-
-func (x *Executor) describe(spec *config.Service) capability.Service {
-	s := capability.Service{
-		Name: spec.Name, Unit: spec.Unit, Main: x.History(spec.Name).Main, Stop: spec.Stop, Protected: spec.Protected(),
-		Exes: spec.Programs(),
-	}
-	s.Members = func() []proc.Info {
-		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
-		defer cancel()
-		members, _ := x.backend(spec).Members(ctx)
-		return members
-	}
-	return s
+	return Assessment{Authority: x.serviceAuthority(request, spec), Preview: p}, nil
 }

@@ -57,7 +57,7 @@ func New(cfg *config.Config, p *policy.Policy, j *journal.Journal, state *projec
 	x := &Executor{
 		journal: j, state: state, locks: lock.Folder(cfg.Paths.Locks()), ops: lock.Folder(cfg.Paths.Ops()),
 		applied: map[uint64]chan struct{}{}, jobs: map[string]*Job{}, workers: map[string]*worker{},
-		reading: make(chan struct{}, 8), changing: make(chan struct{}, 1),
+		reading: make(chan struct{}, 8), changing: make(chan struct{}, 8),
 	}
 	x.rested = sync.NewCond(&x.mu)
 	x.settings.Store(&settings{cfg, p})

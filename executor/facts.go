@@ -35,7 +35,7 @@ func (x *Executor) DryRun(request *events.Event) (*events.Event, error) {
 // judge gathers the facts and asks the gate.
 func (t *turn) judge(ctx context.Context, dry bool) *events.Event {
 	if t.call != nil {
-		return t.judgeCall(ctx)
+		return t.judgeCall(ctx, t.callAuthority())
 	}
 	f := gate.Facts{
 		Request: t.request, ConfigDigest: t.digest, Service: t.spec, Broken: t.broken,

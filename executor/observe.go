@@ -150,7 +150,7 @@ func (x *Executor) Recover() error {
 			if x.jobs[id] != nil {
 				continue // this daemon's own
 			}
-			message := "the daemon ended before it was approved; nothing was done"
+			message := "the daemon ended before its verdict; nothing was done"
 			if open.Approved {
 				message = "the daemon ended while it ran; it will not be run again"
 			}

@@ -17,6 +17,7 @@ type Service struct {
 	Booted  string          `json:"booted,omitempty"` // the last boot in which it was up, or had its boot start
 
 	Hold      Hold            `json:"hold,omitzero"`
+	Lifted    Hold            `json:"lifted,omitzero"` // by the last start, for an undo to put back
 	Locks     map[string]Lock `json:"locks,omitempty"`
 	Automatic []events.Moment `json:"automatic,omitempty"` // when rules acted, oldest first
 	Owed      events.Moment   `json:"owed,omitzero"`       // when a start or restart was found interrupted
@@ -69,10 +70,15 @@ func (s Service) In(boot string) Service {
 // the middle of it neither forgets a stop nor refunds an automatic action.
 func (s *Service) approve(r *Request, at events.Moment) {
 	s.Acting, s.Owed = true, events.Moment{}
-	switch r.Action {
-	case events.Stop:
+	switch {
+	case r.Action == events.Stop && r.Undo:
+		s.Hold = s.Lifted
+	case r.Action == events.Stop:
 		s.Hold = Hold{By: r.Source}
-	case events.Start, events.Restart:
+	case r.Action == events.Start, r.Action == events.Restart:
+		if !s.State.Up() {
+			s.Lifted = s.Hold
+		}
 		s.Hold = Hold{}
 	}
 	switch r.Source {

@@ -100,7 +100,7 @@ func approve(c *cli.Call) func([]string) error {
 		if err := client.Get(c, "/v1/approvers", new(api.Approvers)); err != nil { // before anyone is asked in vain
 			return err
 		}
-		if !*yes && plan.State == events.Proposed && !confirm(c, "Approve exactly this?") {
+		if !*yes && plan.Waiting() && !confirm(c, "Approve exactly this?") {
 			return fmt.Errorf("plan %s was not approved; a script gives --yes", plan.ID)
 		}
 		if plan, err = client.Approve(c, approver(), plan); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/events/redact"
 )
 
 // param is one argument. Both the check and the schema come from it.
@@ -59,12 +60,8 @@ func optional(p param) param {
 // Check returns the arguments in their one spelling, with defaults filled in.
 // It does no I/O.
 func (c *Capability) Check(args events.Args) (events.Args, error) {
-	var names []string
-	for _, p := range c.params {
-		names = append(names, p.name)
-	}
 	for _, name := range slices.Sorted(maps.Keys(args)) {
-		if err := config.OneOf("argument", name[:min(len(name), 100)], names); err != nil {
+		if err := config.OneOf("argument", name[:min(len(name), 100)], c.Arguments()); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Name, err)
 		}
 	}
@@ -88,6 +85,31 @@ func (c *Capability) Check(args events.Args) (events.Args, error) {
 	return checked, nil
 }
 
+// Arguments returns the names of the capability's arguments.
+func (c *Capability) Arguments() (names []string) {
+	for _, p := range c.params {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// Spell returns a value, or a pattern with *, as a call would bear it under this
+// name once it is resolved. It fails if no call could.
+func Spell(name, value string) (string, error) {
+	for _, c := range table() {
+		switch i := slices.Index(c.Arguments(), name); {
+		case i < 0:
+		case strings.Contains(value, "*") && (c.params[i].kind != path || value == "*"):
+			return value, nil
+		case name == "user":
+			return userName(value)
+		default:
+			return c.params[i].canonical(value)
+		}
+	}
+	return value, nil
+}
+
 // plain reports whether s is text that shows as what it is.
 func plain(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) })
@@ -100,6 +122,8 @@ func (p param) canonical(value string) (string, error) {
 		return "", errors.New("cannot be empty")
 	case len(value) > maxValue:
 		return "", fmt.Errorf("is longer than %d bytes", maxValue)
+	case redact.Shapes(value) != value:
+		return "", errors.New("looks like a credential, and arguments are logged as they are")
 	case !plain(value):
 		return "", fmt.Errorf("%q holds a control character or is not UTF-8", value)
 	}

@@ -57,6 +57,7 @@ type Service struct {
 	Exes       []string
 	Stop       config.Stop
 	Protected  bool
+	Broken     bool // its configuration is, so any package could be part of it
 }
 
 // Prepared is a call that has been judged and has changed nothing.

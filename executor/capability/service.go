@@ -2,7 +2,6 @@ package capability
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,22 +10,12 @@ import (
 	"sermo/events/redact"
 )
 
-// undoes says how each action is undone. A restart or a reload cannot be.
-var undoes = map[events.Action]string{
-	events.Start: "stop it again, if it was stopped before",
-	events.Stop:  "start it again, if it was running before",
-}
-
 func aimAtService(k *call) error {
-	name, action := k.Resolved["service"], k.capability.Action
 	var names []string
 	for _, s := range k.services() {
-		if names = append(names, s.Name); s.Name == name && action != "" {
-			k.touches(s)
-			k.Preview = events.Preview{Summary: fmt.Sprint(action, " ", name), Undo: undoes[action]}
-		}
+		names = append(names, s.Name)
 	}
-	return config.OneOf("service", name, names)
+	return config.OneOf("service", k.Resolved["service"], names)
 }
 
 func serviceStatus(k *call) (report, error) {

@@ -11,7 +11,7 @@ var table = sync.OnceValue(func() []*Capability {
 	limit := number("limit", "The most entries to return.", 1000, "50")
 	contains := param{name: "name", about: "Only those whose name contains this.", kind: text}
 	request := func(action events.Action, tier events.Tier, description string) *Capability {
-		return &Capability{Name: "service_" + string(action), Description: description, Tier: tier, Action: action, params: []param{service}, aim: aimAtService}
+		return &Capability{Name: "service_" + string(action), Description: description, Tier: tier, Action: action, params: []param{service}}
 	}
 	all := []*Capability{{
 		Name: "system_metrics", Tier: events.TierRead,

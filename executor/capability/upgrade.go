@@ -68,12 +68,19 @@ Dir::Cache::srcpkgcache "";
 Dir::Log::Planner "";
 `
 
-// simulate asks apt what it would install, in a sandbox in which it can write nothing.
+// simulate asks apt what it would install, in a sandbox in which it can write only
+// the temporary files into which it splits a signed InRelease.
 func (k *call) simulate(targets []string) (changes []change, err error) {
+	scratch, err := os.MkdirTemp(string(k.host.Paths.Runtime), "apt-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a folder for apt: %w", err)
+	}
+	defer os.RemoveAll(scratch)
 	cmd := aptInstall(targets, "--simulate", "--config-file=/dev/stdin")
+	cmd.Env = append(cmd.Env, "TMPDIR="+scratch)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(simulation), &stdout, &stderr
-	if _, err := (sandbox.Policy{Programs: []string{aptGet, aptMethods, dpkg}}).Start(cmd); err != nil {
+	if _, err := (sandbox.Policy{Programs: []string{aptGet, aptMethods, dpkg}, Writable: []string{scratch}}).Start(cmd); err != nil {
 		return nil, fmt.Errorf("cannot run apt-get: %w", err)
 	}
 	select {
@@ -138,7 +145,7 @@ func aimAtPackages(k *call) error {
 		owned = append(owned, files)
 	}
 	for _, s := range k.services() {
-		if parts := s.parts(); slices.ContainsFunc(owned, func(files map[string]bool) bool {
+		if parts := s.parts(); s.Broken || slices.ContainsFunc(owned, func(files map[string]bool) bool {
 			return slices.ContainsFunc(parts, func(part string) bool { return files[part] })
 		}) {
 			k.touches(s)

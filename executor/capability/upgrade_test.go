@@ -79,6 +79,10 @@ func (r repository) install(name, program string) {
 func (r repository) update() {
 	must(r.t, os.RemoveAll("/var/lib/apt/lists")) // or a change within the second goes unseen
 	r.run("apt-get", "update")
+	// A real mirror's lists come with an InRelease, which apt reads through a temporary file.
+	lists, _ := filepath.Glob("/var/lib/apt/lists/*_Packages*")
+	prefix, _, _ := strings.Cut(lists[0], "_Packages")
+	write(r.t, prefix+"_InRelease", "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\nOrigin: Test\n-----BEGIN PGP SIGNATURE-----\n\nAAAA\n-----END PGP SIGNATURE-----\n")
 }
 
 func (r repository) state(name string) string {

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"sermo/events"
+	"sermo/events/redact"
 	"sermo/executor"
 	"sermo/projector"
-	"sermo/signer/approval"
 )
 
 // Execute runs a plan, once, and returns it when it has ended. Of any number of
@@ -17,7 +17,7 @@ func (d *Desk) Execute(id string, by *events.Actor) (projector.Plan, error) {
 	var lists [][]byte
 	counted := false
 	plan, err := d.change(id, "execute", func(plan projector.Plan) (e *events.Event, err error) {
-		if err := d.mayExecute(plan); err != nil {
+		if err := d.mayExecute(plan, by); err != nil {
 			return nil, err
 		}
 		if lists, err = d.Manifests(plan); err != nil {
@@ -35,27 +35,27 @@ func (d *Desk) Execute(id string, by *events.Actor) (projector.Plan, error) {
 	}
 	defer d.Tidy()
 
-	result := events.OK
 	for i := range plan.Steps {
-		if result = d.runStep(plan, i, lists[i]); result != events.OK {
+		if result, err := d.runStep(plan, i, lists[i]); result != events.OK {
 			d.undo(plan.ID, i)
-			break
+			return d.finish(plan.ID, result, err)
 		}
 	}
-	return d.finish(plan.ID, result)
+	return d.finish(plan.ID, events.OK, nil)
 }
 
-func (d *Desk) mayExecute(plan projector.Plan) error {
+func (d *Desk) mayExecute(plan projector.Plan, by *events.Actor) error {
 	switch {
 	case d.closing:
 		return executor.ErrClosing
-	case plan.Approval == nil && plan.NeedsApproval():
+	case plan.Approval != nil:
+		return d.accept(plan, new(*plan.Approval)) // its key may have been struck off since
+	case plan.NeedsApproval():
 		return fmt.Errorf("%w: plan %s has no approval; an approver gives one with sermo approve %[2]s", ErrState, plan.ID)
-	case plan.Approval == nil:
-		return nil
+	case by.Agent && (!plan.By.Agent || plan.By.UID != by.UID): // its steps run with the proposer's rights
+		return fmt.Errorf("%w: without an approval, an agent may execute only its own plans", ErrForbidden)
 	}
-	a := *plan.Approval // its key may have been struck off since
-	return approval.Accept(&a, a.OfPlan(plan.ID, plan.Proposal), d.origin, d.x.Config().ApproversFile())
+	return nil
 }
 
 // Manifests returns, for each step, the whole list of what it may touch.
@@ -70,19 +70,20 @@ func (d *Desk) Manifests(plan projector.Plan) ([][]byte, error) {
 	return lists, nil
 }
 
-// runStep sends a step through the gate, on behalf of the one who proposed it.
-func (d *Desk) runStep(plan projector.Plan, i int, manifest []byte) events.Result {
+// runStep sends a step through the gate, on behalf of the one who proposed it. An
+// error means that it never became a request.
+func (d *Desk) runStep(plan projector.Plan, i int, manifest []byte) (events.Result, error) {
 	request, _, err := d.x.Request(plan.Steps[i].Capability, plan.Steps[i].Args)
 	if err != nil {
-		return events.Failed // its service has left the configuration
+		return events.Failed, err
 	}
 	if _, args := request.Capability(); args.String() != plan.Steps[i].Args.String() {
-		return events.Failed // or the name now stands for another
+		return events.Failed, fmt.Errorf("its arguments now mean %s", args)
 	}
 	return d.do(request, plan, events.Lineage{Step: i + 1}, manifest)
 }
 
-func (d *Desk) do(request *events.Event, plan projector.Plan, lineage events.Lineage, manifest []byte) events.Result {
+func (d *Desk) do(request *events.Event, plan projector.Plan, lineage events.Lineage, manifest []byte) (events.Result, error) {
 	lineage.Plan, lineage.Run = plan.ID, plan.Run
 	request.Source, request.Actor, request.Lineage = events.Plan, plan.By, lineage
 	job, err := d.x.SubmitStep(request, manifest)
@@ -91,25 +92,45 @@ func (d *Desk) do(request *events.Event, plan projector.Plan, lineage events.Lin
 		outcome, err = job.Wait()
 	}
 	if err != nil {
-		return events.Failed
+		return events.Failed, err
 	}
-	return outcome.Result
+	return outcome.Result, nil
 }
 
-// undo takes back the steps before the one that failed, newest first, by
-// restoring the state that each one's verdict recorded.
+// undo takes back the steps that took effect, newest first. The one that failed
+// did if only its postflight is to blame.
 func (d *Desk) undo(id string, failed int) {
 	plan, _ := d.Get(id)
-	for i := failed - 1; i >= 0; i-- {
-		action := events.Action(strings.TrimPrefix(plan.Steps[i].Capability, "service_"))
-		if undo, ok := executor.Undo(action, plan.Progress[i].Before); ok {
-			d.do(&events.Event{Service: plan.Steps[i].Args["service"], Action: undo}, plan, events.Lineage{Step: i + 1, Undo: true}, nil)
+	for i := failed; i >= 0; i-- {
+		if result := plan.Progress[i].Result; result != events.OK && result != events.PostflightFailed {
+			continue
+		}
+		for _, action := range restoring(plan.Steps[i].Capability, plan.Progress[i].Before) {
+			request := &events.Event{Service: plan.Steps[i].Args["service"], Action: action}
+			if result, _ := d.do(request, plan, events.Lineage{Step: i + 1, Undo: true}, nil); result != events.OK {
+				break
+			}
 		}
 	}
 }
 
+// restoring returns the actions that bring a service back to the state that a
+// step's verdict recorded. There are none for a restart or reload of what ran
+// already: the old process is gone, and stopping the new one would restore nothing.
+func restoring(capability string, before events.State) []events.Action {
+	switch {
+	case capability == "service_stop" && before == events.Running:
+		return []events.Action{events.Start}
+	case capability == "service_stop" && before == events.Paused:
+		return []events.Action{events.Start, events.Pause}
+	case (capability == "service_start" || capability == "service_restart") && before == events.Stopped:
+		return []events.Action{events.Stop}
+	}
+	return nil
+}
+
 // finish closes a plan, saying what became of each step.
-func (d *Desk) finish(id string, result events.Result) (projector.Plan, error) {
+func (d *Desk) finish(id string, result events.Result, cause error) (projector.Plan, error) {
 	plan, err := d.Get(id)
 	if err != nil {
 		return plan, err
@@ -118,6 +139,8 @@ func (d *Desk) finish(id string, result events.Result) (projector.Plan, error) {
 	for i, step := range plan.Progress {
 		told := string(step.Result)
 		switch {
+		case step.Result == "" && cause != nil:
+			told, cause = "not run, "+redact.Clean(cause.Error()), nil
 		case step.Result == "":
 			told = "not run"
 		case step.Undo == events.OK:
@@ -139,7 +162,7 @@ func (d *Desk) finish(id string, result events.Result) (projector.Plan, error) {
 func (d *Desk) Recover() (err error) {
 	for _, plan := range d.All() {
 		if plan.State == events.Executing {
-			_, failure := d.finish(plan.ID, events.Interrupted)
+			_, failure := d.finish(plan.ID, events.Interrupted, nil)
 			err = errors.Join(err, failure)
 		}
 	}

@@ -80,7 +80,7 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	case len(p.Steps) == 0 || len(p.Steps) > MaxSteps:
 		return projector.Plan{}, fmt.Errorf("%w: it needs from 1 to %d steps", ErrInvalid, MaxSteps)
 	}
-	lists, refusal, err := d.assess(p.Steps, by)
+	lists, refusal, err := d.assess(p.Steps, by, dry)
 	if err != nil {
 		return projector.Plan{}, err
 	}
@@ -109,7 +109,7 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 }
 
 // assess completes the steps, and returns their manifests and the first refusal.
-func (d *Desk) assess(steps []events.Step, by *events.Actor) (lists [][]byte, refusal string, err error) {
+func (d *Desk) assess(steps []events.Step, by *events.Actor, dry bool) (lists [][]byte, refusal string, err error) {
 	size := 0
 	for i, step := range steps {
 		request, c, err := d.x.Request(step.Capability, step.Args)
@@ -123,6 +123,9 @@ func (d *Desk) assess(steps []events.Step, by *events.Actor) (lists [][]byte, re
 		}
 		if size += len(a.Manifest); size > maxManifests {
 			return nil, "", fmt.Errorf("%w: the lists of what it would touch pass %s; split it", ErrInvalid, config.Size(maxManifests))
+		}
+		if dry && by.Agent { // nothing would record that it had seen them
+			a.Preview.Items = nil
 		}
 		name, args := request.Capability()
 		steps[i] = events.Step{Capability: name, Args: args, Tier: c.Tier, Preview: a.Preview, Allowed: a.Ruling.Effect == config.Allow}
@@ -166,15 +169,18 @@ func (d *Desk) change(id, verb string, next func(projector.Plan) (*events.Event,
 // Approve records an approver's signature. Who sends it in makes no difference.
 func (d *Desk) Approve(id string, a events.Approval, by *events.Actor) (projector.Plan, error) {
 	return d.change(id, "approve", func(plan projector.Plan) (*events.Event, error) {
-		if plan.State == events.Approved {
+		if plan.Approval != nil && d.accept(plan, new(*plan.Approval)) == nil {
 			return nil, fmt.Errorf("%w: plan %s is approved already", ErrState, plan.ID)
 		}
 		if time.Until(a.Expires) > MaxApprovalTTL {
 			return nil, fmt.Errorf("%w: an approval holds for %s at most", ErrInvalid, events.Span(MaxApprovalTTL))
 		}
-		err := approval.Accept(&a, a.OfPlan(plan.ID, plan.Proposal), d.origin, d.x.Config().ApproversFile())
-		return &events.Event{Type: events.Approved, Actor: by, Approval: &a}, err
+		return &events.Event{Type: events.Approved, Actor: by, Approval: &a}, d.accept(plan, &a)
 	})
+}
+
+func (d *Desk) accept(plan projector.Plan, a *events.Approval) error {
+	return approval.Accept(a, a.OfPlan(plan.ID, plan.Proposal), d.origin, d.x.Config().ApproversFile())
 }
 
 // Reject closes a plan. An agent may only withdraw its own.

@@ -113,41 +113,55 @@ func (c *condition) matches(args []argument) bool {
 	return false
 }
 
-// pattern is text in which * stands for anything. One that is a path covers all
-// that is below it and, in a rule that forbids, the folders that contain it.
+// pattern is text in which * stands for anything. In a path it stands within one
+// name, and the pattern covers all that is below it. In a rule that forbids, it
+// also covers the folders that contain it.
 type pattern struct {
-	prefix      string
-	rest        []string // the text after each *
+	prefix      string     // up to the first *
+	names       [][]string // of a path, or else the whole text; each is split at its stars
 	path, above bool
 }
 
 func newPattern(text string) pattern {
-	path := strings.HasPrefix(text, "/")
-	if path {
+	p, names := pattern{path: strings.HasPrefix(text, "/")}, []string{text}
+	if p.path {
 		text = filepath.Clean(text)
+		names = splitPath(text)
 	}
-	parts := strings.Split(text, "*")
-	return pattern{prefix: parts[0], rest: parts[1:], path: path}
+	p.prefix, _, _ = strings.Cut(text, "*")
+	for _, name := range names {
+		p.names = append(p.names, strings.Split(name, "*"))
+	}
+	return p
+}
+
+func splitPath(path string) []string {
+	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 }
 
 func (p *pattern) matches(value string) bool {
-	value, ok := strings.CutPrefix(value, p.prefix)
-	if !ok {
-		return p.above && within(p.prefix, value)
+	if !p.path {
+		return fits(p.names[0], value)
 	}
-	if len(p.rest) == 0 {
-		return value == "" || p.path && (value[0] == '/' || p.prefix == "/")
+	names := splitPath(value)
+	for i, name := range names[:min(len(names), len(p.names))] {
+		if !fits(p.names[i], name) {
+			return false
+		}
 	}
-	last := p.rest[len(p.rest)-1]
-	for _, part := range p.rest[:len(p.rest)-1] {
+	return strings.HasPrefix(value, "/") && (p.above || len(names) >= len(p.names))
+}
+
+// fits reports whether value is the parts with anything between them.
+func fits(parts []string, value string) bool {
+	value, ok := strings.CutPrefix(value, parts[0])
+	if len(parts) == 1 || !ok {
+		return ok && value == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
 		if _, value, ok = strings.Cut(value, part); !ok {
 			return false
 		}
 	}
-	return strings.HasSuffix(value, last) || p.path && strings.Contains(value, last+"/")
-}
-
-// within reports whether path lies below dir.
-func within(path, dir string) bool {
-	return len(path) > len(dir) && (dir == "/" || path[len(dir)] == '/' && path[:len(dir)] == dir)
+	return strings.HasSuffix(value, parts[len(parts)-1])
 }

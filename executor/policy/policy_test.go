@@ -60,12 +60,12 @@ func TestConditions(t *testing.T) {
 			{}, {Capability: config.AnyOf{"cache_prune", "log_vacuum"}}, {Tier: config.AnyOf{"high"}}, {Caller: config.AnyOf{"root"}},
 			{Role: config.AnyOf{"operator"}}, {Host: config.AnyOf{"db-*"}}, {Time: hours("22:00-06:00")}, {Time: hours("23:30-24:00")},
 			arg("service", "sshd"), arg("log_dir", "/var/log/app"), arg("log_dir", "/var/log/"), arg("log_dir", "/"),
-			arg("log_dir", "/var/*/app"), arg("log_dir", "/*/log"), arg("log_dir", "/var/log/app/audit"),
+			arg("log_dir", "/var/*/app"), arg("log_dir", "/*/log"), arg("log_dir", "/var/log/*/keep"), arg("log_dir", "/var/log/app/audit"),
 		},
 		false: {
 			{Capability: config.AnyOf{"cache_prune"}}, {Tier: config.AnyOf{"low"}}, {Caller: config.AnyOf{"nobody"}},
 			{Role: config.AnyOf{"agent"}}, {Source: config.AnyOf{"plan"}}, {Host: config.AnyOf{"db"}}, {Time: hours("09:00-23:30")},
-			arg("pid", "*"), arg("log_dir", "/var/log/ap"), arg("log_dir", "/var/log/apple"), arg("log_dir", "/srv/*"),
+			arg("pid", "*"), arg("log_dir", "/var/log/ap"), arg("log_dir", "/var/log/apple"), arg("log_dir", "/srv/*"), arg("log_dir", "/var/*/other"),
 		},
 	} {
 		for _, rule := range rules {

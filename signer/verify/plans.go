@@ -107,7 +107,7 @@ func (p *plan) request(e *events.Event) (problem string) {
 		return fmt.Sprintf("was not executing, or has no step %d, for request %s", e.Step, e.Request)
 	case args.String() != p.Steps[e.Step-1].Args.String() || !e.Undo && name != p.Steps[e.Step-1].Capability:
 		return fmt.Sprintf("has another step %d than request %s ran", e.Step, e.Request)
-	case e.Undo && e.Step < p.ran && (p.undone == 0 || e.Step < p.undone):
+	case e.Undo && e.Step <= p.ran && (p.undone == 0 || e.Step <= p.undone):
 		p.undone = e.Step
 	case !e.Undo && e.Step == p.ran+1 && p.undone == 0:
 		p.ran++

@@ -52,7 +52,7 @@ type Daemon struct {
 	Origin       string `json:"origin"`
 	Seq          uint64 `json:"seq"`
 	ConfigDigest string `json:"config_digest"`
-	Goroutines int `json:"goroutines"`
+	Goroutines   int    `json:"goroutines"`
 }
 
 // Lock asks for a named lock, or for its release.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -56,7 +57,7 @@ func DescribePlan(p *projector.Plan) string {
 	line := func(indent, text string) {
 		b.WriteString(indent + strings.ReplaceAll(text, "\n", "\n"+indent+"| ") + "\n")
 	}
-	line("", strings.Join(strings.Fields(fmt.Sprintf("plan %s: %s %s", p.ID, p.State, p.Result)), " "))
+	line("", strings.Join(strings.Fields(fmt.Sprintf("plan %s: %s %s", cmp.Or(p.ID, "(dry run)"), p.State, p.Result)), " "))
 	line("  ", "goal: "+p.Goal)
 	if p.By != nil {
 		line("  ", "proposed by "+p.By.String())

@@ -44,10 +44,10 @@ type Group struct {
 // Call is one run of a command.
 type Call struct {
 	context.Context
-	Flags  *pflag.FlagSet
-	Config string
-	JSON   bool
-	Out    *bufio.Writer
+	Flags        *pflag.FlagSet
+	Config       string
+	JSON         bool
+	Out          *bufio.Writer
 	closed, help bool
 }
 

@@ -79,7 +79,9 @@ func (d *daemon) dryRun(request *events.Event, preview bool) (called api.Called,
 	} else if preview {
 		var a executor.Assessment
 		a, err = d.executor.Assess(request)
-		called.Preview = &a.Preview
+		if called.Preview = &a.Preview; request.Actor.Agent { // nothing would record that it had seen them
+			a.Preview.Items = nil
+		}
 	}
 	return called, err
 }

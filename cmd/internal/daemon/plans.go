@@ -30,14 +30,14 @@ func (d *daemon) showPlan(c *call) error {
 	if err != nil || c.URL.Query().Get("all") != "true" {
 		return c.replyPlan(plan, err)
 	}
-	lists, err := d.plans.Manifests(plan)
+	lists, _ := d.plans.Manifests(plan) // a closed plan has only its preview
 	plan.Steps = slices.Clone(plan.Steps)
 	for i, list := range lists {
 		if list != nil {
 			plan.Steps[i].Preview.Items = capability.Listing(list)
 		}
 	}
-	return c.replyPlan(plan, err)
+	return c.reply(plan)
 }
 
 func (d *daemon) proposePlan(c *call) error {
