@@ -135,6 +135,7 @@ type Actor struct {
 type Lock struct {
 	Name            string        `json:"name"`
 	TTL             time.Duration `json:"ttl_ns"`
+	Unit            string        `json:"unit,omitempty"` // or init script, by which it follows its service to another name
 	OwnerPID        int           `json:"owner_pid,omitempty"`
 	OwnerStartTicks uint64        `json:"owner_start_ticks,omitempty"`
 }

@@ -45,7 +45,7 @@ func (t *turn) judge(ctx context.Context, dry bool) *events.Event {
 		t.gather(ctx, &f, dry)
 	}
 	t.View(func(s *projector.State) { f.Frozen = s.Frozen })
-	f.History, f.Now = t.History(t.request.Service), events.Now()
+	f.History, f.Now, f.Late = t.History(t.request.Service), events.Now(), ctx.Err() != nil
 	verdict := gate.Judge(f)
 	t.clean(verdict, "")
 	return verdict
@@ -142,6 +142,9 @@ func (t *turn) needs(ctx context.Context, dry bool) (needs []gate.Need) {
 		need := gate.Need{Service: name}
 		if !dry || !t.wouldPull(t.request, name) {
 			need.Problem = t.unready(ctx, name)
+		} else if verdict, err := t.DryRun(pull(t.request, name)); err == nil && !verdict.IsApproved() {
+			_, cause := gate.Refusal(verdict)
+			need.Problem = "its start would be refused, " + cause
 		}
 		needs = append(needs, need)
 	}

@@ -17,7 +17,7 @@ import (
 
 // Errors of Lock and Release that callers act on.
 var (
-	ErrLocked    = errors.New("the lock is already held")
+	ErrLocked    = errors.New("cannot take the lock")
 	ErrNotLocked = errors.New("no such lock is held")
 )
 
@@ -28,12 +28,19 @@ func (x *Executor) Lock(ctx context.Context, e *events.Event) (err error) {
 		return err
 	}
 	e.Type, e.Reason = events.Locked, x.Clean(e.Service, e.Reason)
+	spec, _ := x.Config().Service(e.Service)
 	return x.inTurn(e.Service, func() error {
 		if err := errors.Join(ctx.Err(), x.tendLocks(e.Service)); err != nil {
 			return err
 		}
 		if _, held := x.heldLocks(x.locks.List(), e.Service)[e.Lock.Name]; held {
-			return fmt.Errorf("%w: %q on %s; wait for it, release it, or choose another --name", ErrLocked, e.Lock.Name, e.Service)
+			return fmt.Errorf("%w: %q is already held on %s; wait for it, release it, or choose another --name", ErrLocked, e.Lock.Name, e.Service)
+		}
+		if spec != nil {
+			e.Lock.Unit = spec.Unit + spec.OpenRC
+			if status, _ := x.observe(x.backend(spec)); status.Pending != "" { // an action too, if not sermo's own
+				return fmt.Errorf("%w: %s; try again when that has finished", ErrLocked, status.Pending)
+			}
 		}
 		if err := x.locks.Create(e.Service, projector.Lock{Lock: *e.Lock, Since: events.Now(), By: e.Actor, Reason: e.Reason}); err != nil {
 			return fmt.Errorf("cannot create the lock: %w", err)

@@ -72,7 +72,7 @@ func (x *Executor) status(name string, files lock.Listing, now events.Moment, as
 			x.Look(name)
 		}
 	}
-	s.Held = history.Hold.By != "" && !s.State.Up()
+	s.Held = history.Hold.By != ""
 	s.Cooldown = max(history.Cooldown(spec.Policy, now), history.Budget(spec.Policy, now))
 	if s.PID = main.PID; s.PID != 0 {
 		s.Uptime = proc.Age(main, now)

@@ -97,7 +97,9 @@ func (s *Service) finish(r *Request, e *events.Event) {
 	case e.Result == events.Interrupted && (r.Action == events.Start || r.Action == events.Restart):
 		s.Owed = e.Moment
 	case e.State != "":
-		s.see(e)
+		if s.see(e); r.Action == events.Stop && e.Result == events.Failed && e.State.Up() {
+			s.Hold = Hold{} // it was never told to stop, and still has to be looked after
+		}
 		if e.Orphans != nil {
 			s.Orphans = e.Orphans
 		}

@@ -21,6 +21,7 @@ import (
 type Facts struct {
 	Request      *events.Event
 	Now          events.Moment
+	Late         bool // the checks took all of its time
 	ConfigDigest string
 	Authority    Authority
 
@@ -53,7 +54,7 @@ func Judge(f Facts) *events.Event {
 	case f.Service == nil:
 		return f.verdict(append(f.Authority.Checks(), check(events.CheckConfig, "", f.Broken.Error())))
 	default:
-		return f.verdict(slices.Concat(f.Authority.Checks(), f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(action), f.preflight()))
+		return f.verdict(slices.Concat(f.Authority.Checks(), f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(action), f.preflight(), f.deadline()))
 	}
 }
 
@@ -99,6 +100,13 @@ func (f Facts) state() []events.Check {
 		problem = "it is paused; resume it first"
 	}
 	return []events.Check{check(events.CheckState, "", problem)}
+}
+
+func (f Facts) deadline() []events.Check {
+	if !f.Late {
+		return nil
+	}
+	return []events.Check{check(events.CheckState, "", "the checks left no time for the action; give it a longer timeout")}
 }
 
 func (f Facts) freeze() []events.Check {

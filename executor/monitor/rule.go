@@ -41,8 +41,13 @@ func (r *rule) quiet(history projector.Service) bool {
 		return false
 	case history.Acting, history.State == events.Paused:
 		return true
-	case !history.State.Up():
-		return history.Hold.By != "" && (r.Then != config.Then(events.Start) || !history.Hold.By.Automatic()) || r.Probe().Metric != ""
+	case history.State.Up():
+	case r.Probe().Metric != "":
+		return true
+	case r.Then == config.Then(events.Start): // which may undo another rule's stop
+		return history.Hold.By != "" && !history.Hold.By.Automatic()
+	default:
+		return history.Hold.By != "" || history.Booted != events.BootID() // or nobody has started it
 	}
 	return events.Now().Since(history.Changed) < r.watch.spec.StartGrace.D()
 }

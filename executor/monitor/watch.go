@@ -27,6 +27,9 @@ type watch struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	notBefore time.Time // these two belong to step
+	patience  time.Duration
+
 	mu           sync.Mutex
 	awake, again bool
 	timer        *time.Timer
@@ -101,8 +104,13 @@ func (w *watch) step() time.Duration {
 	if request == nil {
 		return w.endAlerts(history)
 	}
+	if wait := time.Until(w.notBefore); wait > 0 {
+		return wait
+	}
 	// What was refused once is not recorded again until it would pass.
-	if last := history.Last; last.Result.Refused() && last.Source.Automatic() && last.Action == request.Action {
+	last := history.Last
+	again := last.Result.Refused() && last.Source.Automatic() && last.Action == request.Action
+	if again {
 		verdict, err := w.x.DryRun(request)
 		if err != nil {
 			return retryEvery
@@ -111,8 +119,12 @@ func (w *watch) step() time.Duration {
 			return w.heldBack(verdict.Checks)
 		}
 	}
-	if _, err := w.x.Do(request); err != nil {
-		return retryEvery
+	outcome, err := w.x.Do(request)
+	if err != nil || again && outcome.Result.Refused() { // for a cause that no dry run can see
+		w.patience = min(max(2*w.patience, retryEvery), 10*time.Minute)
+		w.notBefore = time.Now().Add(w.patience)
+	} else if !outcome.Result.Refused() {
+		w.patience = 0
 	}
 	w.wake()
 	return 0

@@ -172,6 +172,9 @@ func process(id *config.Identity) (bool, string, error) {
 	if err != nil {
 		return false, "", err
 	}
+	if _, err := os.Stat(string(id.Exe)); err != nil { // or a slip in the path would never match
+		return false, "", err
+	}
 	table, err := proc.Table()
 	if err != nil {
 		return false, "", err

@@ -196,6 +196,9 @@ func find(groups []Group, args []string) (command *Command, rest []string, err e
 			}
 		}
 	}
+	if slices.Contains(events.Actions, events.Action(words[0])) {
+		return nil, nil, Usagef("unknown command %q; did you mean sermo request %s?", words[0], strings.Join(words, " "))
+	}
 	if related != nil {
 		return nil, nil, UsageError{config.OneOf("command", strings.Join(words[:min(2, len(words))], " "), related)}
 	}

@@ -46,6 +46,7 @@ type daemon struct {
 	parts            sync.WaitGroup
 
 	reloading sync.Mutex
+	stamp     string // of the files as last read, on demand
 	snapshots snapshots
 }
 
@@ -54,12 +55,14 @@ func Run(o Options) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	syscall.Umask(0o022)
+	site, _ := config.Locate(o.Config) // read reports what is wrong with it
+	stamp := stampFiles(site)
 	files, err := read(o)
 	if err != nil {
 		return err
 	}
 	cfg := files.config
-	d := &daemon{Options: o}
+	d := &daemon{Options: o, stamp: stamp}
 	d.running, d.fail = context.WithCancelCause(context.Background())
 	d.serving, d.quit = context.WithCancel(d.running)
 	release, err := d.claim(cfg)

@@ -33,16 +33,17 @@ type call struct {
 // handle serves one endpoint to callers who have at least the needed role.
 func (d *daemon) handle(mux *http.ServeMux, pattern string, needed role, serve func(*call) error) {
 	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Request: r, w: w, caller: identify(r.Context().Value(peerKey{}).(*unix.Ucred), d.executor.Config().Access)}
+		c := &call{Request: r, w: w}
+		err := d.followFiles(c)
+		c.caller = identify(r.Context().Value(peerKey{}).(*unix.Ucred), d.executor.Config().Access)
 		exempt := c.role == operator
 		if r.Header.Get(api.RoleHeader) != "" {
 			c.role = min(c.role, agent)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		var err error
 		if c.Agent = c.role < operator; c.role < needed {
 			err = &api.Error{Status: http.StatusForbidden, Message: c.refusal(needed)}
-		} else {
+		} else if err == nil {
 			err = d.rates.serve(c, exempt, serve)
 		}
 		if err == nil {

@@ -46,19 +46,31 @@ func (d *daemon) reload(by *events.Actor) (cfg *config.Config, changed bool, err
 	defer d.reloading.Unlock()
 	before := d.digests()
 	files, err := ReadAll(d.Options)
-	if cfg = files.config; err == nil {
-		err = errors.Join(d.checkStream(cfg), d.checkDelivery(cfg))
+	if err != nil {
+		return nil, false, staysInForce(err)
 	}
+	err = d.apply(files, by)
+	return files.config, d.digests() != before, err
+}
+
+func staysInForce(err error) error {
+	return fmt.Errorf("%w\nthe old configuration stays in force", err)
+}
+
+// apply is the second half of a reload. The caller holds d.reloading.
+func (d *daemon) apply(files Files, by *events.Actor) error {
+	cfg := files.config
+	err := errors.Join(d.checkStream(cfg), d.checkDelivery(cfg))
 	if err == nil {
 		err = d.executor.Apply(cfg, files.policy, by)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("%w\nthe old configuration stays in force", err)
+		return staysInForce(err)
 	}
 	if d.guard.Use(files.rules); d.monitor != nil {
 		d.monitor.Watch(d.serving, cfg)
 	}
-	return cfg, d.digests() != before, errors.Join(d.configureStream(cfg), d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
+	return errors.Join(d.configureStream(cfg), d.deliver(cfg), d.executor.SetAlert("", reloadAlert, false, ""))
 }
 
 func (d *daemon) digests() [3]string {
