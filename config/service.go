@@ -182,6 +182,8 @@ func (s *Service) check() error {
 		return At(errors.New("a signal needs identity, since a pidfile alone does not say what a process is"), "reload")
 	case s.Stop.ForceKill && s.Stop.KillOnlyIf == nil:
 		return At(errors.New("force_kill needs kill_only_if, with exe_any and users"), "stop", "force_kill")
+	case s.Stop.ForceKill && s.Stop.Grace >= s.Timeout:
+		return At(fmt.Errorf("the timeout of %s would always come before the grace of %s is up; lengthen one or shorten the other", s.Timeout.D(), s.Stop.Grace.D()), "stop", "force_kill")
 	case s.acts() && s.Policy.Cooldown == 0:
 		return At(errors.New("automatic actions need policy.cooldown, here or under defaults; try policy: {cooldown: 30s}"), "policy")
 	}

@@ -113,28 +113,17 @@ func (t *turn) callAuthority() gate.Authority {
 }
 
 func (t *turn) judgeCall(ctx context.Context, authority gate.Authority) *events.Event {
-	f := gate.CallFacts{Changes: t.call.Tier != events.TierRead}
-	f.Request, f.ConfigDigest, f.Authority = t.request, t.digest, authority
+	f := gate.Facts{Request: t.request, ConfigDigest: t.digest, Authority: authority}
 	if t.call.problem != nil {
 		f.Obstacle = t.call.problem.Error()
 	}
-	for _, name := range t.held {
-		if authority.Refuses() {
-			break
+	if !authority.Refuses() {
+		for _, name := range t.held {
+			f.Touched = append(f.Touched, t.touch(ctx, name, events.Stop, events.Restart)...)
 		}
-		var touched gate.Facts
-		if touched.Service, touched.Broken = t.Config().Service(name); touched.Service != nil {
-			touched.Guards = t.askGuards(ctx, touched.Service, gate.Touches...)
-			for guard, answer := range touched.Guards {
-				answer.Detail = t.Clean(name, answer.Detail)
-				touched.Guards[guard] = answer
-			}
-			touched.Locks = t.activeLocks(t.locks.List(), name)
-		}
-		f.Touched = append(f.Touched, touched)
 	}
 	t.View(func(s *projector.State) { f.Frozen = s.Frozen })
-	verdict := gate.JudgeCall(f)
+	verdict := gate.JudgeCall(f, t.call.Tier != events.TierRead)
 	t.clean(verdict, "")
 	return verdict
 }

@@ -119,16 +119,19 @@ func (x *Executor) Record(es ...*events.Event) error {
 	return nil
 }
 
-// Await returns once the state includes the event with the given seq, which the
-// caller has just appended.
+// Await returns once the state includes the event with the given seq, which has
+// been appended.
 func (x *Executor) Await(seq uint64) {
 	x.mu.Lock()
 	if x.state.Seq >= seq {
 		x.mu.Unlock()
 		return
 	}
-	waiter := make(chan struct{})
-	x.applied[seq] = waiter
+	waiter := x.applied[seq]
+	if waiter == nil {
+		waiter = make(chan struct{})
+		x.applied[seq] = waiter
+	}
 	x.mu.Unlock()
 	<-waiter
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,7 +73,35 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 	default:
 		f.Obstacle = t.service.Obstacle(ctx, action, t.before)
 	}
+	if f.Obstacle == "" {
+		reaches, err := t.service.Reaches(ctx, action, t.before)
+		if err != nil && ctx.Err() == nil {
+			f.Obstacle = "cannot tell what else it would affect: " + err.Error()
+		}
+		for _, reach := range reaches {
+			f.Touched = append(f.Touched, t.touch(ctx, reach.Job, reach.Action)...)
+		}
+	}
 	f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
+}
+
+// touch gathers the facts on something else that the request would act on, if
+// that is a service.
+func (t *turn) touch(ctx context.Context, name string, actions ...events.Action) []gate.Touch {
+	touch := gate.Touch{Actions: actions}
+	touch.Service, touch.Broken = t.Config().Service(name)
+	if errors.Is(touch.Broken, config.ErrNoService) {
+		return nil
+	}
+	if spec := touch.Service; spec != nil {
+		touch.Guards = t.askGuards(ctx, spec, actions...)
+		for guard, answer := range touch.Guards {
+			answer.Detail = t.Clean(spec.Name, answer.Detail)
+			touch.Guards[guard] = answer
+		}
+		touch.Locks = t.activeLocks(t.locks.List(), spec.Name)
+	}
+	return []gate.Touch{touch}
 }
 
 func (t *turn) askGuards(ctx context.Context, spec *config.Service, actions ...events.Action) map[string]probe.Answer {
@@ -184,17 +213,10 @@ func (t *turn) postflight(ctx context.Context) []events.Check {
 
 // secrets returns the values in a service's configuration that no event may show.
 func (x *Executor) secrets(service string) *redact.Secrets {
-	secrets := new(redact.Secrets)
 	if spec := x.Config().Services[service]; spec != nil {
-		secrets.AddEnv(spec.Env)
-		for _, argv := range spec.Commands() {
-			secrets.AddArgs(argv)
-		}
-		for _, p := range spec.Probes() {
-			secrets.AddURL(string(p.HTTP))
-		}
+		return spec.Secrets()
 	}
-	return secrets
+	return new(redact.Secrets)
 }
 
 // Clean makes text from or about a service fit to be signed or shown to an agent.

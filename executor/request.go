@@ -151,7 +151,7 @@ func (t *turn) act(ctx context.Context) []*events.Event {
 		outcome.Result, outcome.Orphans = events.OrphanProcesses, orphans.Orphans
 	case err != nil || unseen != nil:
 		outcome.Result, err = events.Failed, cmp.Or(err, unseen)
-	case action != events.Stop && !after.State.Up():
+	case action != events.Stop && !after.State.Up() && !after.Finished:
 		outcome.Result, err = events.Failed, backend.Explained(cmp.Or(after.Ending, "it is not running"), printed())
 		if failed >= 0 {
 			outcome.Result = events.PostflightFailed

@@ -2,6 +2,9 @@ package main
 
 import (
 	"net/http"
+	"os"
+	"os/exec"
+	"strings"
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
@@ -25,6 +28,9 @@ func configCheck(c *cli.Call) func([]string) error {
 		if err == nil {
 			err = cfg.Err()
 		}
+		if err == nil {
+			err = checkRest(cfg)
+		}
 		if err != nil {
 			return err
 		}
@@ -32,6 +38,29 @@ func configCheck(c *cli.Call) func([]string) error {
 		c.PrintJSON(api.Configured{Digest: cfg.Digest, Services: len(cfg.Services)})
 		return nil
 	}
+}
+
+// checkRest has sermod check what only it links the code for.
+func checkRest(cfg *config.Config) error {
+	exists := func(name string) bool {
+		_, err := os.Lstat(cfg.Beside(name))
+		return err == nil
+	}
+	if !exists("policy.yml") && !exists("packs") && cfg.Shell.Packs == nil && cfg.Sinks == nil {
+		return nil
+	}
+	sermod, err := api.Sibling("sermod")
+	if err != nil {
+		return err
+	}
+	check := exec.Command(sermod, "--check")
+	if cfg.Named {
+		check.Args = append(check.Args, "--config", cfg.File)
+	}
+	if said, err := check.CombinedOutput(); err != nil {
+		return &api.Error{Status: http.StatusUnprocessableEntity, Message: strings.TrimSpace(strings.TrimPrefix(string(said), "sermod: "))}
+	}
+	return nil
 }
 
 func configReload(c *cli.Call) func([]string) error {

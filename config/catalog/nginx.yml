@@ -1,6 +1,6 @@
 units: [nginx]
 listens: true
-workers: [www-data, nginx, http]
+workers: [www-data, nginx, http, nobody]
 foreground: {check: [-t], reload: HUP}
 installs:
   - program: /usr/sbin/nginx

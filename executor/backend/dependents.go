@@ -2,10 +2,10 @@ package backend
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
+	"sermo/config"
 	"sermo/events"
 	"sermo/executor/proc"
 )
@@ -21,33 +21,77 @@ func (s *Service) dependents(ctx context.Context, action events.Action) (_ []str
 	return s.affected, err
 }
 
-// lockedDependent keeps a lock from being got round by way of something that the
-// locked service requires.
-func (s *Service) lockedDependent(ctx context.Context, action events.Action) (obstacle string) {
-	dependents, err := s.dependents(ctx, action)
-	if err != nil {
-		return "cannot tell what depends on it: " + err.Error()
+// Reach is what the init system would do to another unit or script on the way.
+type Reach struct {
+	Job    string
+	Action events.Action
+}
+
+// Reaches traces an action through the init system's dependencies, so that no lock
+// or guard can be got round by way of a neighbour.
+func (s *Service) Reaches(ctx context.Context, action events.Action, status Status) (reaches []Reach, err error) {
+	if status.State.Up() {
+		var dependents []string
+		dependents, err = s.dependents(ctx, action)
+		for _, job := range dependents {
+			reaches = append(reaches, Reach{job, action})
+		}
 	}
-	for _, dependent := range dependents {
-		service := s.host.serviceOf(dependent)
-		for _, held := range s.host.locks.List().Of(service) {
-			if held.Stale(events.Now()) == "" {
-				return fmt.Sprintf("that would also %s %s, on which lock %q is held", action, service, held.Name)
+	if u, ok := s.driver.(systemd); ok && err == nil && (action == events.Start || action == events.Restart) {
+		var pulled []Reach
+		pulled, err = u.traceStart(ctx)
+		reaches = append(reaches, pulled...)
+	}
+	return reaches, err
+}
+
+// traceStart returns the stopped units that a start pulls in, and the running ones
+// that conflict with any of those.
+func (u systemd) traceStart(ctx context.Context) (reaches []Reach, err error) {
+	for queue, i := []Reach{{u.unit, events.Start}}, 0; i < len(queue); i++ {
+		var state string
+		var pulls [3][]string
+		var foes [2][]string
+		if err := u.bus.read(ctx, queue[i].Job, property{unitInterface, "ActiveState", &state}); err != nil {
+			return nil, err
+		}
+		if i > 0 && isDown(state) != (queue[i].Action == events.Start) {
+			continue // it is that way already
+		} else if i > 0 {
+			reaches = append(reaches, queue[i])
+		}
+		var starts, stops []string
+		if queue[i].Action == events.Stop {
+			stops, err = systemd{u.Service, u.bus, queue[i].Job}.trace(ctx, events.Stop)
+		} else {
+			err = u.bus.read(ctx, queue[i].Job, property{unitInterface, "Requires", &pulls[0]}, property{unitInterface, "Wants", &pulls[1]},
+				property{unitInterface, "BindsTo", &pulls[2]}, property{unitInterface, "Conflicts", &foes[0]}, property{unitInterface, "ConflictedBy", &foes[1]})
+			starts, stops = slices.Concat(pulls[:]...), slices.Concat(foes[:]...)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for n, unit := range slices.Concat(starts, stops) {
+			next := Reach{unit, events.Start}
+			if n >= len(starts) {
+				next.Action = events.Stop
+			}
+			if !slices.Contains(queue, next) && !slices.Contains(everyUnitHas, unit) {
+				queue = append(queue, next)
 			}
 		}
 	}
-	return ""
+	return reaches, nil
 }
 
-// serviceOf returns the name that a unit or script goes by. The daemon has looked
-// at every configured service, so any other goes by its own.
-func (h *Host) serviceOf(job string) string {
+// everyUnitHas are the default dependencies, which on a running host are met.
+var everyUnitHas = []string{"sysinit.target", "system.slice", "shutdown.target"}
+
+// isDatabase goes by the configuration too, all of which the daemon has looked at.
+func (h *Host) isDatabase(unit string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if service, ok := h.services[job]; ok {
-		return service
-	}
-	return strings.TrimSuffix(job, ".service")
+	return h.services[unit] != nil && h.services[unit].IsDatabase() || config.IsDatabase(unit)
 }
 
 func (u systemd) trace(ctx context.Context, _ events.Action) (active []string, err error) {

@@ -45,7 +45,7 @@ func (d direct) paused(main *proc.Handle) bool {
 
 func (d direct) members(context.Context) ([]proc.Info, error) { return d.main.members(d.family) }
 
-func (d direct) start(context.Context) error {
+func (d direct) start(ctx context.Context) error {
 	starting <- struct{}{}
 	defer func() { <-starting }()
 	out, err := d.openLog()
@@ -59,7 +59,13 @@ func (d direct) start(context.Context) error {
 		return err
 	}
 	if main.Settle(settleLimit); main.Exited() {
-		return Explained(fmt.Sprintf("%s %s at once", d.spec.Command[0], main.Ending()), printed())
+		what := fmt.Sprintf("%s %s at once", d.spec.Command[0], main.Ending())
+		if status, _ := main.Status(); status == 0 {
+			if err := d.orphans(ctx, what+", and left these; it has to stay in the foreground, or else be a script", nil); err != nil {
+				return err
+			}
+		}
+		return Explained(what, printed())
 	}
 	return nil
 }

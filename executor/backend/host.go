@@ -17,7 +17,6 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/executor/lock"
 	"sermo/executor/output"
 	"sermo/executor/proc"
 )
@@ -29,22 +28,21 @@ type Host struct {
 	records string      // folder of the trackers' records
 	family  proc.Family // the families of all services and probes are below it
 	changed func(service string)
-	locks   lock.Folder
 
 	bus    *bus
 	hangUp context.CancelFunc // on the init system
 
 	mu       sync.Mutex
 	trackers map[string]*tracker
-	services map[string]string // by unit or init script
-	notified bool              // of OpenRC's starts and stops
+	services map[string]*config.Service // by unit or init script
+	notified bool                       // of OpenRC's starts and stops
 }
 
 // NewHost prepares the folders of a daemon's services. It calls changed, which
 // must not block, whenever a service may have changed by itself.
 func NewHost(paths config.Paths, changed func(service string)) (*Host, error) {
 	h := &Host{records: paths.Runtime.Join("main"), family: RootFamily(paths), changed: changed, trackers: map[string]*tracker{}}
-	h.locks, h.services = lock.Folder(paths.Locks()), map[string]string{}
+	h.services = map[string]*config.Service{}
 	h.bus = &bus{dialing: make(chan struct{}, 1), units: map[dbus.ObjectPath]*news{}}
 	h.bus.life, h.hangUp = context.WithCancel(context.Background())
 	if !h.family.Cgroup.Make() {
@@ -91,7 +89,7 @@ func (h *Host) Service(spec *config.Service, known Known) *Service {
 		h.trackers[spec.Name] = s.main
 	}
 	if job := spec.Unit + spec.OpenRC; job != "" {
-		h.services[job] = spec.Name
+		h.services[job] = spec
 	}
 	h.mu.Unlock()
 	switch {

@@ -42,7 +42,7 @@ func (h *Host) relay(notices *os.File) {
 		h.mu.Lock()
 		for script, service := range h.services {
 			if bytes.Contains(buf[:n], []byte(script+"\x00")) { // a look too many does no harm
-				services = append(services, service)
+				services = append(services, service.Name)
 			}
 		}
 		h.mu.Unlock()

@@ -12,7 +12,6 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
-	"sermo/config"
 	"sermo/events"
 	"sermo/executor/proc"
 )
@@ -213,7 +212,7 @@ func (u systemd) prepareStop(ctx context.Context, action events.Action) error {
 	if len(dependents) > 0 {
 		u.note("systemd %ss %s with it", action, strings.Join(dependents, ", "))
 	}
-	databases := slices.DeleteFunc(slices.Clone(dependents), func(unit string) bool { return !config.IsDatabase(unit) })
+	databases := slices.DeleteFunc(slices.Clone(dependents), func(unit string) bool { return !u.host.isDatabase(unit) })
 	if u.spec.IsDatabase() {
 		databases = append(databases, u.unit)
 	}

@@ -121,6 +121,9 @@ func (c script) start(ctx context.Context) error {
 		members, _ := c.members(ctx) // first, so that one that has just started is not missed
 		return c.identify() == nil && (c.main.running() != nil || len(members) == 0)
 	})
+	if _, missing := os.Stat(string(c.spec.Pidfile)); missing != nil && c.main.running() == nil {
+		return Explained(fmt.Sprintf("%s succeeded, but wrote no pidfile: %s", c.spec.Script.Start[0], missing), printed())
+	}
 	if err != nil || c.main.running() == nil {
 		return Explained(fmt.Sprintf("%s succeeded, but %s names no process of %s run by %s",
 			c.spec.Script.Start[0], c.spec.Pidfile, c.spec.Identity.Exe, c.spec.Identity.User), printed())

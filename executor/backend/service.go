@@ -1,11 +1,11 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	"sermo/config"
 	"sermo/events"
@@ -52,7 +52,7 @@ func (s *Service) Obstacle(ctx context.Context, action events.Action, status Sta
 		return "nothing says how to reload it; set reload.signal or reload.command, or restart it"
 	}
 	if system, ok := s.driver.(initSystem); ok && status.State.Up() {
-		return cmp.Or(system.obstacle(ctx, action, status), s.lockedDependent(ctx, action))
+		return system.obstacle(ctx, action, status)
 	}
 	return ""
 }
@@ -127,6 +127,7 @@ func (s *Service) reload(ctx context.Context) error {
 	case main == nil:
 		return errors.New("it has no main process to signal")
 	default:
+		defer main.Settle(settleLimit) // a signal that it does not catch ends it
 		return main.Signal(signalOf(how.Signal))
 	}
 }
@@ -159,7 +160,7 @@ func (s *Service) command(argv config.Argv) proc.Command {
 }
 
 // control runs one of the service's own control commands. It may become, or
-// leave behind, a process of the service, so unlike a probe it is never killed.
+// leave behind, a process of the service, so unlike a probe it never gets SIGKILL.
 func (s *Service) control(ctx context.Context, argv config.Argv) error {
 	return s.supervise(ctx, s.command(argv))
 }
@@ -176,7 +177,8 @@ func (s *Service) supervise(ctx context.Context, c proc.Command) error {
 		return err
 	}
 	if !h.Wait(ctx) {
-		return Explained(fmt.Sprintf("timed out waiting for %s, which still runs as pid %d", c.Argv[0], h.PID), printed())
+		_ = h.Signal(syscall.SIGTERM)
+		return Explained(fmt.Sprintf("timed out waiting for %s, which was sent SIGTERM (pid %d)", c.Argv[0], h.PID), printed())
 	}
 	if status, _ := h.Status(); status != 0 {
 		return Explained(c.Argv[0]+" "+h.Ending(), printed())

@@ -82,15 +82,7 @@ func TestServices(t *testing.T) {
 		t.Errorf("%q in %+v", status, result.Sandbox)
 	}
 
-	for name, protected := range map[string]bool{"service_stop": true, "service_status": false} {
-		if p := invoke(t, host, name, "service=door").prepare(); (p.Protected != "") != protected {
-			t.Errorf("%s: %+v", name, p)
-		}
-	}
-	if p := invoke(t, host, "service_restart", "service=web").prepare(); p.Preview.Undo != "" || p.Protected != "" {
-		t.Errorf("%+v", p)
-	}
-	_, err := invoke(t, host, "service_start", "service=wbe").try()
+	_, err := invoke(t, host, "service_status", "service=wbe").try()
 	refused(t, err, `did you mean "web"`)
 }
 

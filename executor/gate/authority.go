@@ -2,6 +2,7 @@ package gate
 
 import (
 	"slices"
+	"strings"
 
 	"sermo/config"
 	"sermo/events"
@@ -38,32 +39,32 @@ func (a Authority) Checks() []events.Check {
 // are. Nothing should be run to gather those for a caller without authority.
 func (a Authority) Refuses() bool { return slices.ContainsFunc(a.Checks(), events.Check.Fails) }
 
-// CallFacts are all that the verdict on a capability depends on, if that is not
-// an action on a service.
-type CallFacts struct {
-	Facts           // of which Request, ConfigDigest, Authority, Frozen and Obstacle count
-	Changes bool    // it does more than read
-	Touched []Facts // of each service that it touches indirectly: Service or Broken, Locks and Guards
+// Touch is another service that a request would act on indirectly.
+type Touch struct {
+	Facts                   // of which Service or Broken, Locks and Guards count
+	Actions []events.Action // what that would amount to
 }
 
-// Touches are the actions whose guards also stand against an indirect touch.
-var Touches = []events.Action{events.Stop, events.Restart}
-
-// JudgeCall is Judge for a capability.
-func JudgeCall(f CallFacts) *events.Event {
-	checks := append(f.Authority.Checks(), check(events.CheckState, "", f.Obstacle))
-	if f.Changes {
-		checks = append(checks, f.freeze()...)
-	}
-	for _, touched := range f.Touched {
-		if touched.Service == nil {
-			checks = append(checks, check(events.CheckConfig, "", touched.Broken.Error()))
+// touched holds a request to the locks and guards of what it touches.
+func (f Facts) touched() (checks []events.Check) {
+	for _, t := range f.Touched {
+		if t.Service == nil {
+			checks = append(checks, check(events.CheckConfig, "", t.Broken.Error()))
 			continue
 		}
-		for _, c := range slices.Concat(touched.locks(), touched.guards(Touches...)) {
-			c.Name = touched.Service.Name + "/" + c.Name
+		for _, c := range slices.Concat(t.locks(), t.guards(t.Actions...)) {
+			c.Name = strings.TrimSuffix(t.Service.Name+"/"+c.Name, "/")
 			checks = append(checks, c)
 		}
 	}
-	return f.verdict(checks)
+	return checks
+}
+
+// JudgeCall is Judge for a capability that is not an action on a service.
+func JudgeCall(f Facts, changes bool) *events.Event {
+	checks := append(f.Authority.Checks(), check(events.CheckState, "", f.Obstacle))
+	if changes {
+		checks = append(checks, f.freeze()...)
+	}
+	return f.verdict(append(checks, f.touched()...))
 }

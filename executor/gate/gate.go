@@ -35,6 +35,7 @@ type Facts struct {
 	State    events.State
 	Obstacle string // why the back end cannot take the action now, if it cannot
 
+	Touched   []Touch
 	Needs     []Need
 	Preflight map[string]probe.Answer // a probe with no answer here cannot be evaluated
 	Guards    map[string]probe.Answer
@@ -54,7 +55,7 @@ func Judge(f Facts) *events.Event {
 	case f.Service == nil:
 		return f.verdict(append(f.Authority.Checks(), check(events.CheckConfig, "", f.Broken.Error())))
 	default:
-		return f.verdict(slices.Concat(f.Authority.Checks(), f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(action), f.preflight(), f.deadline()))
+		return f.verdict(slices.Concat(f.Authority.Checks(), f.state(), f.freeze(), f.locks(), f.automatic(), f.needs(), f.guards(action), f.touched(), f.preflight(), f.deadline()))
 	}
 }
 

@@ -45,7 +45,11 @@ func (d *Desk) Execute(id string, by *events.Actor) (projector.Plan, error) {
 }
 
 func (d *Desk) mayExecute(plan projector.Plan, by *events.Actor) error {
+	var frozen bool
+	d.x.View(func(s *projector.State) { frozen = s.Frozen != nil })
 	switch {
+	case frozen: // each step would be blocked, and the approval spent
+		return fmt.Errorf("%w: the host is frozen; plan %s waits until sermo unfreeze", ErrState, plan.ID)
 	case d.closing:
 		return executor.ErrClosing
 	case plan.Approval != nil:

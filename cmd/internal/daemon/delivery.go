@@ -24,8 +24,15 @@ type delivery struct {
 
 // checkDelivery refuses a reload that delivery could not follow.
 func (d *daemon) checkDelivery(cfg *config.Config) error {
-	err := errors.Join(checkSinkFiles(cfg), checkSinkFilters(cfg), sink.Check(cfg.Delivery), d.delivery.scrapes.check(cfg.Metrics))
-	if err != nil {
+	if err := d.delivery.scrapes.check(cfg.Metrics); err != nil {
+		return &config.Error{File: cfg.File, Err: err}
+	}
+	return nil
+}
+
+// checkSinks finds the mistakes in sinks that the file alone does not show.
+func checkSinks(cfg *config.Config) error {
+	if err := errors.Join(checkSinkFiles(cfg), checkSinkFilters(cfg), sink.Check(cfg.Delivery)); err != nil {
 		return &config.Error{File: cfg.File, Err: err}
 	}
 	return nil

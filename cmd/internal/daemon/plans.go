@@ -14,7 +14,14 @@ import (
 )
 
 func (d *daemon) listPlans(c *call) error {
+	d.catchUp()
 	return c.reply(api.Plans{Plans: append([]projector.Plan{}, d.plans.All()...)})
+}
+
+// catchUp waits for the state to include all that a follower of the log has seen.
+func (d *daemon) catchUp() {
+	_, last := d.journal.Bounds()
+	d.executor.Await(last)
 }
 
 // replyPlan answers with a plan, or the error that came in its place.
@@ -26,6 +33,7 @@ func (c *call) replyPlan(plan projector.Plan, err error) error {
 }
 
 func (d *daemon) showPlan(c *call) error {
+	d.catchUp()
 	plan, err := d.plans.Get(c.PathValue("id"))
 	if err != nil || c.URL.Query().Get("all") != "true" {
 		return c.replyPlan(plan, err)

@@ -28,6 +28,9 @@ func TestDocsExamplesAreValid(t *testing.T) {
 			for _, secret := range regexp.MustCompile(`/etc/sermo/[\w.-]+\.(pass|token|url)`).FindAllString(example, -1) {
 				c.Run("umask 077; echo http://127.0.0.1:9/secret >" + secret)
 			}
+			for _, certificate := range regexp.MustCompile(`/etc/sermo/[\w.-]+\.pem`).FindAllString(example, -1) {
+				c.Run("cp /etc/ssl/certs/ssl-cert-snakeoil.pem " + certificate)
+			}
 			switch regexp.MustCompile(`^\w*`).FindString(example) {
 			case "goal":
 				c.Write("/etc/sermo/sermo.yml", "services: {api: {command: [x]}}")

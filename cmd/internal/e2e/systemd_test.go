@@ -24,8 +24,10 @@ const runFixture = "ExecStart=/usr/local/bin/fixture -pidfile /run/%N.pid -start
 
 func TestSystemdStops(t *testing.T) {
 	const stubborn = runFixture + " -stubborn\nTimeoutStopSec=200ms"
-	c := systemdHost(t, "db: {unit: db, database: true, stop: {grace: 100ms}}, lax: {unit: lax, stop: {grace: 100ms}}", map[string]string{
+	c := systemdHost(t, "guarded: {unit: guarded, guards: {busy: {when: {file: /run/busy}, blocks: [stop]}}}, db: {unit: db, database: true, stop: {grace: 100ms}}, lax: {unit: lax, stop: {grace: 100ms}}", map[string]string{
 		"base": runFixture, "above": runFixture + "\n[Unit]\nRequires=base.service\nAfter=base.service",
+		"foe": runFixture + "\n[Unit]\nConflicts=base.service", "wanting": runFixture + "\n[Unit]\nWants=plain.service",
+		"plinth": runFixture, "guarded": runFixture + "\n[Unit]\nRequires=plinth.service",
 		"plain": stubborn, "db": stubborn, "lax": stubborn + "\nKillMode=process\nSendSIGKILL=no",
 		"sessions": runFixture + " -child=/opt/worker,1000\nKillMode=process",
 		"store":    runFixture, "mariadb@x": stubborn + "\n[Unit]\nPartOf=store.service",
@@ -35,8 +37,16 @@ func TestSystemdStops(t *testing.T) {
 	c.Run("sermo request start above")
 	above := ready(c, "above")
 	c.Run("sermo lock above --ttl 1m")
-	c.Want(75, "would also restart above, on which lock", "sermo request restart base")
-	c.Run("sermo release above")
+	c.Want(75, `lock "above/default"`, "rm /run/sermo/locks/*; sermo request restart base")
+	c.Want(75, `lock "above/default"`, "sermo request start foe")
+	c.Run("sermo release above; sermo lock plain --ttl 1m; touch /run/busy")
+	c.Want(75, `lock "plain/default"`, "sermo request start wanting")
+	c.Want(75, `guard "guarded/busy"`, "sermo request start guarded; sermo request stop plinth")
+
+	// A lock follows its unit to another name.
+	c.Run("sed -i 's/^services: {/&renamed: {unit: plain}, /' /etc/sermo/sermo.yml; sermo config reload")
+	c.Want(75, "renamed: start refused, lock", "sermo request start plain")
+	c.Run("sermo release plain")
 	c.Want(0, "restarts above.service with it", "sermo request restart base")
 	c.Await("^active", "! "+alive(above)+" && systemctl is-active above")
 
@@ -90,7 +100,7 @@ func TestSystemdStates(t *testing.T) {
 	c.Want(64, "is a target", "sermo request start reboot.target")
 	c.Want(64, "whole host", "sermo request start systemd-poweroff")
 	c.Want(75, "sermod itself", "sermo request restart sermod")
-	c.Run("sermo request start once || true; test -e /run/once")
+	c.Run("sermo request start once; test -e /run/once")
 	c.Run("sermo request start umbrella; sermo request restart umbrella; sermo status umbrella; sermo request stop umbrella")
 	c.Want(75, "how to reload", "sermo request reload kept")
 
@@ -187,11 +197,11 @@ func TestCatalogOnOpenRC(t *testing.T) {
 	c.Want(75, "identity", "sermo request pause minded")
 	c.Run("kill -9 " + old)
 	c.Await("about to restart", "sermo status minded")
-	c.Await(`running`, "sermo events minded --type observed")
+	c.Await(`running .*pid `+old+` `, "sermo events minded --type observed --last 1")
 
 	c.Write("/etc/init.d/above", "#!/sbin/openrc-run\ndepend() { need minded; }")
 	c.Run("sermo request start above; sermo lock above --ttl 1m; sermo request restart minded; sermo status above")
-	c.Want(75, "would also stop above", "sermo request stop minded")
+	c.Want(75, `lock "above/default"`, "sermo request stop minded")
 	c.Want(0, "stops above with it", "sermo release above; sermo request stop minded")
 
 	// With a cgroup of OpenRC's, a pause needs no signal, and so no identity.
