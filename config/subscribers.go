@@ -11,6 +11,7 @@ import (
 // Nats is the settings of the embedded NATS servers.
 type Nats struct {
 	Subscribers *Subscribers `yaml:"subscribers,omitempty"`
+	Fleet       Fleet        `yaml:"fleet,omitempty"`
 }
 
 // Subscribers opens the stream to NATS clients.

@@ -14,6 +14,7 @@ import (
 type nats struct {
 	stream      *stream.Stream
 	subscribers *stream.Subscribers
+	fleet       fleet
 }
 
 // openStream starts the stream. The executor's first event will be the one after seq.
@@ -31,23 +32,27 @@ func (d *daemon) openStream(cfg *config.Config, after uint64) (err error) {
 
 func (d *daemon) runStream(ctx context.Context) error {
 	err := d.nats.stream.Run(ctx, d.executor.Deliver)
-	return errors.Join(err, d.nats.subscribers.Configure(nil))
+	return errors.Join(err, d.nats.subscribers.Configure(nil), d.configureFleet(config.Fleet{}))
 }
 
-// checkStream refuses a reload that the server could not follow.
+// checkStream refuses a reload that the servers could not follow.
 func (d *daemon) checkStream(cfg *config.Config) error {
-	return d.nats.subscribers.Check(cfg.Subscribers)
+	_, _, err := checkFleet(cfg.Fleet)
+	return errors.Join(err, d.nats.subscribers.Check(cfg.Subscribers))
 }
 
-// configureStream makes the server match cfg, once the daemon has recovered and
+// configureStream makes the servers match cfg, once the daemon has recovered and
 // after each reload.
 func (d *daemon) configureStream(cfg *config.Config) error {
-	return d.nats.subscribers.Configure(cfg.Subscribers)
+	if d.OnDemand { // it would leave in a moment
+		return d.nats.subscribers.Configure(cfg.Subscribers)
+	}
+	return errors.Join(d.nats.subscribers.Configure(cfg.Subscribers), d.configureFleet(cfg.Fleet))
 }
 
-// subscribed returns the seq through which every durable subscriber has the log.
+// subscribed returns the seq through which every durable subscriber, and the hub, has the log.
 func (d *daemon) subscribed() uint64 {
-	return d.nats.subscribers.Through(d.executor.Config().Subscribers)
+	return min(d.nats.subscribers.Through(d.executor.Config().Subscribers), d.copiedToHub())
 }
 
 // natsRoutes adds the fleet's routes to the daemon's socket.

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -290,15 +289,10 @@ func TestSubscribersFollowReload(t *testing.T) {
 	}
 }
 
-// natsTool returns the path of a stock NATS program.
-func natsTool(name string) string {
-	return filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), os.Getenv("HOME")+"/.cache"), "sermo-test", "nats", name)
-}
-
 func TestSubscriberWithTheNatsCLI(t *testing.T) {
 	h := newStreamHost(t)
 	cli := func(args string) (string, error) {
-		out, err := h.Command(natsTool("nats"), strings.Fields("-s "+h.address+" --user siem --password siem-secret "+args)...).CombinedOutput()
+		out, err := h.Command(hosttest.NatsTool("nats"), strings.Fields("-s "+h.address+" --user siem --password siem-secret "+args)...).CombinedOutput()
 		return string(out), err
 	}
 	lines := h.lines()

@@ -1,7 +1,132 @@
-// Package fleet is sermo fleet.
+// Package fleet is sermo fleet: setting a fleet up, looking at it, and rolling
+// changes across it.
 package fleet
 
-import "sermo/cmd/internal/cli"
+import (
+	"cmp"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/fleet/hub"
+	"sermo/config"
+)
 
 // Commands returns the verbs.
-func Commands() []cli.Command { return nil }
+func Commands() []cli.Command {
+	return []cli.Command{
+		{Name: "fleet init", Args: "HOST:PORT...", Summary: "make a fleet whose hub has these nodes", Setup: initFleet},
+		{Name: "fleet enrol", Args: "NAME...", Summary: "give hosts, or readers of all events, their credentials", Setup: enrol},
+		{Name: "fleet revoke", Args: "NAME...", Summary: "take them away", Setup: revoke},
+		{Name: "fleet reload", Summary: "put enrolments and revocations in force at the hub", Setup: reload},
+		{Name: "fleet status", Args: "[SERVICE]", Summary: "show how each host stands", Setup: status},
+		{Name: "fleet events", Summary: "print the hub's copy of the hosts' events", Setup: history},
+		{Name: "fleet verify", Summary: "prove each host's log from the hub's copy", Setup: verifyFleet},
+		{Name: "fleet request", Args: "ACTION SERVICE", Summary: "roll an action across hosts", Setup: request},
+		{Name: "fleet call", Args: "CAPABILITY [NAME=VALUE...]", Summary: "roll a capability across hosts", Setup: call},
+		{Name: "fleet propose", Args: "FILE", Summary: "propose a plan on hosts", Setup: propose},
+		{Name: "fleet approve", Args: "ROLLOUT", Summary: "approve the plans that fleet propose made", Setup: approve},
+		{Name: "fleet execute", Args: "ROLLOUT", Summary: "roll them out", Setup: execute},
+		{Name: "fleet resume", Args: "ROLLOUT", Summary: "go on with a rollout that was cut short", Setup: resume},
+	}
+}
+
+func folderFlag(c *cli.Call) *string {
+	return c.Flags.String("fleet", cmp.Or(os.Getenv("SERMO_FLEET"), "/var/lib/sermo-fleet"), "the fleet's `FOLDER` (or set SERMO_FLEET)")
+}
+
+func parsePairs(what string, words []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, word := range words {
+		name, value, ok := strings.Cut(word, "=")
+		if _, twice := pairs[name]; !ok || name == "" || twice {
+			return nil, cli.Usagef("cannot use the %s %q: give each name once, as NAME=VALUE", what, word)
+		}
+		pairs[name] = value
+	}
+	return pairs, nil
+}
+
+// choice is the flags that pick hosts.
+type choice struct {
+	dir           *string
+	hosts, labels []string
+	all           bool
+}
+
+// choiceFlags declares them. A verb that changes hosts has to be told which.
+func choiceFlags(c *cli.Call, changes bool) *choice {
+	ch := &choice{dir: folderFlag(c), all: !changes}
+	c.Flags.StringSliceVar(&ch.hosts, "host", nil, "only the hosts with these `NAMES`, in this order")
+	c.Flags.StringSliceVar(&ch.labels, "label", nil, "only the hosts with all of these labels, as `NAME=VALUE`")
+	if changes {
+		c.Flags.BoolVar(&ch.all, "all", false, "every host")
+	}
+	return ch
+}
+
+func (ch *choice) open() (*hub.Fleet, []string, error) {
+	if !ch.all && len(ch.hosts)+len(ch.labels) == 0 {
+		return nil, nil, cli.Usagef("say which hosts, with --host, --label or --all")
+	}
+	labels, err := parsePairs("label", ch.labels)
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := hub.Open(*ch.dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	known := f.Hosts()
+	names := known
+	if ch.hosts != nil {
+		names = ch.hosts
+	}
+	var hosts []string
+	seen := map[string]bool{}
+	for _, name := range names {
+		name = strings.ToLower(name)
+		if _, found := slices.BinarySearch(known, name); !found {
+			return nil, nil, cli.Usagef("%w", config.OneOf("host", name, known))
+		}
+		if !seen[name] && hasLabels(f.Members[name], labels) {
+			hosts, seen[name] = append(hosts, name), true
+		}
+	}
+	if hosts == nil {
+		return nil, nil, cli.Usagef("no host matches; sermo fleet status lists them with their labels")
+	}
+	return f, hosts, nil
+}
+
+func (ch *choice) dial() (*hub.Client, []string, error) {
+	f, hosts, err := ch.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := f.Dial()
+	return client, hosts, err
+}
+
+func hasLabels(m hub.Member, labels map[string]string) bool {
+	for name, value := range labels {
+		has := false
+		for n, v := range m.Labels {
+			has = has || strings.EqualFold(n, name) && strings.EqualFold(v, value)
+		}
+		if !has {
+			return false
+		}
+	}
+	return true
+}
+
+func showLabels(labels map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name+"="+labels[name])
+	}
+	return strings.Join(pairs, ",")
+}

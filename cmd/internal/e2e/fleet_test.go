@@ -1,0 +1,498 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/fleet/hub"
+	"sermo/cmd/internal/hosttest"
+	"sermo/events"
+	"sermo/signer"
+	"sermo/signer/approval"
+	"sermo/signer/journal"
+)
+
+const fleetService = `access: {approvers: operators}
+services:
+  web:
+    command: [$FIXTURE, -starts, $WORK/starts, -pidfile, $WORK/ready, -linger, $WORK/linger]
+    preflight: {config: {command: [/usr/bin/test, "!", -e, $WORK/broken]}}
+    postflight: {ready: {command: [/bin/sh, -c, 'kill -0 $(cat $WORK/ready)']}}
+`
+
+type testFleet struct {
+	*hosttest.Fleet
+	t *testing.T
+}
+
+func newTestFleet(t *testing.T, nodes int, hosts ...string) testFleet {
+	t.Parallel()
+	f := testFleet{hosttest.NewFleet(t, nodes), t}
+	f.Add(fleetService, hosts...)
+	f.Must("request", "start", "web", "--all", "--unstaged")
+	return f
+}
+
+func (f testFleet) ok(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f testFleet) says(text string, patterns ...string) {
+	f.t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			f.t.Fatalf("no %q in:\n%s", pattern, text)
+		}
+	}
+}
+
+// fails runs a command that must fail, and returns what it printed.
+func (f testFleet) fails(args string, patterns ...string) string {
+	f.t.Helper()
+	out, err := f.Run(strings.Fields(args)...)
+	if err == nil {
+		f.t.Fatalf("sermo fleet %s succeeded:\n%s", args, out)
+	}
+	f.says(out, patterns...)
+	return out
+}
+
+func (f testFleet) touch(host, name string) {
+	f.ok(os.WriteFile(f.Hosts[host].Dir+"/"+name, nil, 0o644))
+}
+
+// started checks how often the service has been started on h1, h2 and so on.
+func (f testFleet) started(want ...int) {
+	f.t.Helper()
+	for i, n := range want {
+		text, _ := os.ReadFile(f.Hosts[fmt.Sprint("h", i+1)].Dir + "/starts")
+		if got := bytes.Count(text, []byte("\n")); got != n {
+			f.t.Fatalf("h%d was started %d times, not %d", i+1, got, n)
+		}
+	}
+}
+
+func (f testFleet) await(h *hosttest.Host, args, pattern string) {
+	f.t.Helper()
+	f.ok(hosttest.Eventually(func() error {
+		if out, _ := h.Command("sermo", strings.Fields(args)...).CombinedOutput(); !regexp.MustCompile(pattern).Match(out) {
+			return fmt.Errorf("no %q in:\n%s\n%s", pattern, out, h.Said())
+		}
+		return nil
+	}))
+}
+
+func (f testFleet) journal(host string) []byte {
+	files, _ := filepath.Glob(f.Hosts[host].Paths.Journal() + "/*.jsonl")
+	var all []byte
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		f.ok(err)
+		all = append(all, text...)
+	}
+	return all
+}
+
+// copied waits until the hub's copy of a log is the journal, byte for byte.
+func (f testFleet) copied(host string) {
+	f.t.Helper()
+	f.ok(hosttest.Eventually(func() error {
+		out, err := f.Run("events", "--json", "--host", host)
+		if want := f.journal(host); err == nil && out != string(want) {
+			err = fmt.Errorf("the hub has %d bytes of %s's %d\n%s", len(out), host, len(want), f.Hosts[host].Said())
+		}
+		return err
+	}))
+}
+
+func (f testFleet) client() (client *hub.Client) {
+	folder, err := hub.Open(f.Dir + "/fleet")
+	f.ok(err)
+	f.ok(f.Dial(func() (err error) { client, err = folder.Dial(); return err }))
+	f.t.Cleanup(client.Conn.Close)
+	return client
+}
+
+// dialAs connects to the hub as a plain client, with a member's credentials.
+func (f testFleet) dialAs(file string) (conn *nats.Conn, err error) {
+	id, err := hub.ReadIdentity(file)
+	f.ok(err)
+	err = f.Dial(func() (err error) {
+		conn, err = nats.Connect("10.77.0.1:4000", nats.Secure(id.TLS()), nats.NoReconnect(), nats.Timeout(hosttest.Patience))
+		return err
+	})
+	f.t.Cleanup(conn.Close)
+	return conn, err
+}
+
+func rolloutID(out string) string {
+	return regexp.MustCompile(`rollout (\w{26})`).FindStringSubmatch(out)[1]
+}
+
+func TestFleetRollout(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2", "h3", "h4")
+	f.fails("request restart web", "say which hosts")
+	f.fails("request restart web --host h9", "unknown host")
+	f.fails("request restart web --label role=db", "no host matches")
+	f.says(f.Must("request", "restart", "web", "--all", "--dry-run"), `h4 +ok +would restart web`)
+	const restart = "request restart web --label Role=WEB --parallel 2 --settle 20ms"
+	out := f.Must(strings.Fields(restart)...)
+	f.says(out, "canary: h1\nbatch: h2 h3\nbatch: h4\n", "4 of 4 ok")
+	f.started(2, 2, 2, 2)
+	f.says(f.Hosts["h2"].Sermo(t, "events", "--json", "--request", rolloutID(out)), `"type":"ordered".*fleet:alice.*SSH SIGNATURE`, `"type":"outcome".*"source":"fleet"`)
+
+	f.touch("h2", "broken")
+	id := rolloutID(f.fails(restart, `h2 +preflight_failed`, `h3 +ok`, `h4 +skipped`, "halted after the batch"))
+	f.fails("resume "+id, `h4 +skipped`)
+	f.fails("resume --max-failures 1 "+id, `h4 +ok`, "3 of 4 ok")
+	f.started(3, 2, 3, 3)
+
+	f.Hosts["h1"].Sermo(t, "lock", "web", "--ttl", "1h")
+	f.fails(restart+" --max-failures 3", `h1 +blocked`, "halted after the canary")
+	f.Hosts["h3"].Sermo(t, "freeze")
+	f.ok(os.WriteFile(f.Hosts["h4"].Dir+"/policy.yml", []byte("rules:\n  local-only: {effect: deny, source: fleet}\n"), 0o644))
+	f.Hosts["h4"].Sermo(t, "config", "reload")
+	f.fails("request restart web --all --unstaged", `h1 +blocked .*lock`, `h3 +blocked .*fr`, `h4 +blocked .*local-only`, "0 of 4 ok")
+	f.started(3, 2, 3, 3)
+	f.says(f.Must("status"), `h3 +role=web +web running +\d+ +frozen`)
+
+	f.Hosts["h1"].Sermo(t, "release", "web")
+	f.Hosts["h1"].Configure(t, hosttest.FleetJoin+"services:\n  web: {command: [$FIXTURE, -crash, 700ms]}\n")
+	f.Hosts["h1"].Sermo(t, "config", "reload")
+	f.fails("request restart web --host h1,h2 --settle 2s", `h1 +(unhealthy|failed)`, `h2 +skipped`)
+}
+
+func TestFleetCapabilitiesAndPlans(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2")
+	f.says(f.Must("call", "service_status", "service=web", "--all"), `h2:\n.*"state":"running"`)
+	f.fails("call no_such --all", `h1 +failed`)
+	f.ok(os.WriteFile(f.Dir+"/plan.yml", []byte("goal: freshen\nsteps: [{capability: service_restart, args: {service: web}}]\n"), 0o644))
+	out := f.Must("propose", "plan.yml", "--all")
+	f.says(out, "(?s)h2:.*restart web, which is running")
+	id := rolloutID(out)
+	f.fails("execute "+id, `h1 +failed .*no approval`)
+	f.fails("approve "+id, "nothing was approved")
+	f.Must("approve", id, "--yes")
+	f.started(1, 1)
+	f.says(f.Must("execute", id), "canary: h1", `h2 +ok +step 1 ok`)
+	f.fails("execute "+id, "which is executed")
+	f.started(2, 2)
+	f.Must("verify")
+}
+
+// The command is killed, and a node lost, while one host is in mid-restart.
+func TestFleetRolloutOutlivesItsCommandAndANode(t *testing.T) {
+	f := newTestFleet(t, 3, "h1", "h2", "h3")
+	begin := func(args ...string) (*exec.Cmd, *bufio.Reader, string) {
+		cmd := f.Inside(append([]string{"sermo", "fleet"}, args...)...)
+		pipe, err := cmd.StdoutPipe()
+		f.ok(err)
+		f.Background(cmd)
+		out := bufio.NewReader(pipe)
+		first, _ := out.ReadString('\n')
+		return cmd, out, rolloutID(first)
+	}
+	f.touch("h2", "linger")
+	cmd, _, id := begin("request", "restart", "web", "--all", "--parallel", "1", "--settle", "10ms")
+	f.await(f.Hosts["h2"], "events --request "+id, "verdict")
+	f.fails("resume "+id, "still being run")
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+
+	cmd, out, _ := begin("resume", id)
+	for i := range f.Nodes { // the one that h2 has joined
+		if log, _ := os.ReadFile(fmt.Sprintf("%s/node%d.log", f.Dir, i+1)); regexp.MustCompile(`10\.77\.1\.2:\d+ - lid`).Match(log) {
+			f.KillNode(i)
+			break
+		} else if i == len(f.Nodes)-1 {
+			t.Fatalf("h2 has joined no node:\n%s", log)
+		}
+	}
+	f.ok(os.Remove(f.Hosts["h2"].Dir + "/linger"))
+	rest, _ := out.ReadString(0)
+	if f.says(rest, "3 of 3 ok"); cmd.Wait() != nil {
+		t.Error(cmd.ProcessState)
+	}
+	f.started(2, 2, 2)
+	f.copied("h2")
+	f.Await("verify")
+}
+
+func TestFleetOrders(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2")
+	client := f.client()
+	key, err := approval.FindKey(f.Dir+"/.ssh/id_ed25519", nil, nil)
+	f.ok(err)
+	report, err := client.Report(t.Context(), "h1", hub.Question{}, hosttest.Patience)
+	f.ok(err)
+	head, _ := signer.ParseCheckpoint(report.Checkpoint)
+	sign := func(change func(*hub.Order)) hub.Question {
+		o := hub.Order{ID: events.NewID(), Host: "h1", Origin: head.Origin, Expires: time.Now().Add(5 * time.Minute)}
+		o.Request = &api.Request{Service: "web", Action: events.Restart}
+		change(&o)
+		signature, err := approval.Sign(key, o.Statement())
+		f.ok(err)
+		return hub.Question{Order: o.Statement(), Signature: signature}
+	}
+	send := func(host string, q hub.Question, want string) string {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), hosttest.Patience)
+		defer cancel()
+		for {
+			answer, err := client.Ask(ctx, host, q)
+			if f.ok(err); answer.Result != nil {
+				got := fmt.Sprint(answer.Result.Result, ": ", answer.Result.Message, answer.Result.PID)
+				f.says(got, want)
+				return got
+			}
+		}
+	}
+	good := sign(func(*hub.Order) {})
+	first := send("h1", good, "^ok")
+	send("h1", good, "^"+first+"$")
+	f.Hosts["h1"].Kill()
+	f.Boot(f.Hosts["h1"])
+	send("h1", good, "^"+first+"$")
+	send("h2", good, `^declined.*is for the host "h1"`)
+	send("h1", hub.Question{Order: bytes.Replace(good.Order, []byte("restart"), []byte("stop"), 1), Signature: good.Signature}, "^declined.*signature")
+	send("h1", hub.Question{Order: good.Order}, "^declined.*signature")
+	send("h1", sign(func(o *hub.Order) { o.Expires = time.Now().Add(-time.Second) }), "^declined.*expired")
+	send("h1", sign(func(o *hub.Order) { o.Expires = time.Now().Add(time.Hour) }), "^declined.*the limit is 15m")
+	send("h1", sign(func(o *hub.Order) { o.Origin += "x" }), "^declined.*another log")
+	f.ok(f.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "stranger").Run())
+	f.fails("request stop web --host h1 --key stranger", `h1 +declined .*not signed by a listed key`)
+	f.started(2, 1)
+	f.says(f.Hosts["h1"].Sermo(t, "events", "--type", "declined"), "expired")
+
+	// The hub answers in the place of a host that is down.
+	f.Hosts["h2"].Kill()
+	_, err = client.Conn.Subscribe("ask.h2", func(m *nats.Msg) {
+		_ = m.Respond(hub.Answer{Result: &hub.Result{Result: events.OK}}.Seal(make([]byte, 64), m.Data))
+	})
+	f.ok(errors.Join(err, client.Conn.Flush()))
+	f.fails("request restart web --host h2", `h2 +no_answer .*not signed by the host`)
+}
+
+func TestFleetMembersAreKeptApart(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2")
+	f.Must("enrol", "--reader", "siem")
+	f.Must("reload")
+	f.Must("verify")
+	client := f.client()
+	host, err := f.dialAs(f.Hosts["h1"].Dir + "/host.pem")
+	f.ok(err)
+	reader, err := f.dialAs(f.Dir + "/fleet/members/siem.pem")
+	f.ok(err)
+	for _, subject := range []string{client.Subject("h2"), "ask.h2", "$JS.API.STREAM.DELETE.FLEET", "$JS.API.CONSUMER.DELETE.FLEET.siem"} {
+		f.ok(errors.Join(
+			host.Publish(subject, nil), host.PublishRequest(hub.LastSubject, subject, nil), host.Flush(),
+			reader.Publish(subject, nil), reader.PublishRequest(hub.APIPrefix+".CONSUMER.INFO.FLEET.siem", subject, nil), reader.Flush()))
+	}
+	// From the hub, and from the host's own account there, the host's stream is out of reach.
+	for _, conn := range []*nats.Conn{client.Conn, host} {
+		f.ok(conn.Publish("sermo.requested.web", []byte("{}")))
+		if m, err := conn.Request("$JS.API.STREAM.DELETE.SERMO", nil, time.Second); err == nil && bytes.Contains(m.Data, []byte("success")) {
+			t.Errorf("deleting the stream gave %s", m.Data)
+		}
+	}
+	f.Must("request", "restart", "web", "--all", "--unstaged")
+	f.copied("h2")
+	if said := f.Hosts["h1"].Said(); strings.Contains(said, "rebuilding") {
+		t.Error(said)
+	}
+
+	js, _ := jetstream.NewWithAPIPrefix(reader, hub.APIPrefix)
+	consumer, err := js.Consumer(t.Context(), hub.Stream, "siem")
+	f.ok(err)
+	got := map[string][]byte{}
+	for _, name := range []string{"h1", "h2"} {
+		for subject := client.Subject(name); !bytes.Equal(got[subject], f.journal(name)); {
+			m, err := consumer.Next()
+			f.ok(err)
+			f.ok(m.DoubleAck(t.Context()))
+			got[m.Subject()] = append(got[m.Subject()], m.Data()...)
+		}
+	}
+
+	subject := client.Subject("h1")
+	stored := func() string {
+		stream, err := client.Prepare(t.Context())
+		f.ok(err)
+		m, err := stream.GetLastMsgForSubject(t.Context(), subject)
+		f.ok(err)
+		return m.Header.Get(hub.LastHeader)
+	}
+	before := stored()
+	f.Must("revoke", "h1")
+	f.fails("status --host h1", "unknown host")
+	f.Must("enrol", "h1") // which must not revive the old credentials
+	f.Must("reload")
+	if _, err := f.dialAs(f.Hosts["h1"].Dir + "/host.pem"); !errors.Is(err, nats.ErrAuthorization) {
+		t.Errorf("a revoked host: %v", err)
+	}
+	f.Hosts["h1"].Sermo(t, "request", "restart", "web")
+	f.fails("status --host h1 --wait 500ms", "no answer")
+	if after := stored(); after != before {
+		t.Errorf("a revoked host's copy grew from %s to %s", before, after)
+	}
+	f.ok(os.Rename(f.Dir+"/fleet/members/h1.pem", f.Hosts["h1"].Dir+"/host.pem"))
+	f.Hosts["h1"].Sermo(t, "config", "reload")
+	f.copied("h1")
+}
+
+func (f testFleet) startWitness() {
+	f.Configure(f.t, "fleet: {witness: fleet, silence: 1s}\n")
+	f.Boot(f.Host)
+}
+
+// witnessed waits until the witness has accepted a host's newest checkpoint.
+func (f testFleet) witnessed(host string) {
+	f.t.Helper()
+	note, _ := json.Marshal(f.Hosts[host].Sermo(f.t, "audit-checkpoint"))
+	f.ok(hosttest.Eventually(func() error {
+		if book, _ := os.ReadFile(f.Dir + "/fleet/witness.json"); !bytes.Contains(book, append([]byte(`"accepted":`), note...)) {
+			return fmt.Errorf("the witness has %s\n%s", book, f.Said())
+		}
+		return nil
+	}))
+}
+
+func TestFleetPartition(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2")
+	f.startWitness()
+	f.witnessed("h1")
+	f.Cut("h1")
+	for range 5 {
+		f.Hosts["h1"].Sermo(t, "request", "restart", "web")
+	}
+	f.Hosts["h1"].Sermo(t, "audit-rotate")
+	id := rolloutID(f.fails("request restart web --all --unstaged --wait 1s", `h1 +no_answer`, `h2 +ok`))
+	f.await(f.Host, "status", "h1 has not answered")
+	f.Heal("h1")
+	f.Must("resume", id)
+	f.started(7, 2)
+	f.copied("h1")
+	f.witnessed("h1")
+	f.await(f.Host, "events --type recovered", "fleet:h1:silent")
+
+	// The hub loses everything, and the hosts fill it again.
+	f.KillNode(0)
+	f.ok(os.RemoveAll(f.Dir + "/fleet/store"))
+	f.StartNode(0)
+	f.Must("request", "restart", "web", "--all", "--unstaged")
+	f.copied("h1")
+	f.witnessed("h1")
+	f.says(f.Must("verify"), `h1 +verified +events 1 to \d+, 8 requests\n`)
+	if alerts := f.Sermo(t, "events", "--type", "alert"); strings.Contains(alerts, ":log") {
+		t.Error(alerts)
+	}
+}
+
+// Root on a host has its key, and can make any log that verifies by itself.
+func TestFleetWitness(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2", "h3", "h4")
+	f.startWitness()
+	for name, h := range f.Hosts {
+		f.ok(exec.Command("cp", "-a", string(h.Paths.State), h.Dir+"/earlier").Run())
+		for range 3 {
+			h.Sermo(t, "request", "restart", "web")
+		}
+		f.witnessed(name)
+	}
+	f.ok(f.End(syscall.SIGTERM)) // what it has accepted outlives it
+	for name, more := range map[string]int{"h1": 0, "h2": 100, "h3": -1} {
+		h := f.Hosts[name]
+		h.Sermo(t, "request", "stop", "web")
+		h.Kill()
+		f.ok(errors.Join(os.RemoveAll(string(h.Paths.State)), os.RemoveAll(string(h.Paths.Runtime))))
+		if more >= 0 {
+			f.ok(os.Rename(h.Dir+"/earlier", string(h.Paths.State)))
+			extendJournal(t, journal.Options{Paths: h.Paths}, more, nil)
+		}
+		f.Boot(h)
+		_, err := h.Verify()
+		f.ok(err)
+	}
+	f.Boot(f.Host)
+	for _, alert := range []string{"h1 cut its log back", "h2 rewrote its log", "h3 replaced its log"} {
+		f.await(f.Host, "status", alert)
+	}
+	f.fails("verify", `h1 +FAILED`, `h2 +FAILED`, `h3 +FAILED`, `h4 +verified`)
+
+	// The hub adds a line of its own to a sound host's copy.
+	client := f.client()
+	head, _ := signer.ParseCheckpoint(f.Hosts["h4"].Sermo(t, "audit-checkpoint"))
+	forged := signer.Checkpoint{Size: head.Size + 1, Note: head.Note}
+	_, err := client.Conn.RequestMsg(&nats.Msg{Subject: client.Subject("h4"), Header: nats.Header{hub.OriginHeader: {head.Origin}}, Data: append(forged.Line(), '\n')}, hosttest.Patience)
+	f.ok(err)
+	f.await(f.Host, "status", "h4 rewrote its log, or the hub changed")
+	f.Must("revoke", "h4")
+	f.await(f.Host, "events --type recovered", "fleet:h4:log")
+}
+
+// extendJournal adds to a journal that no daemon has open.
+func extendJournal(t *testing.T, o journal.Options, n int, then func(*journal.Journal) error) {
+	if err := os.MkdirAll(string(o.Paths.Runtime), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	j, err := journal.Open(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range n {
+		err = errors.Join(err, j.Append(&events.Event{Type: events.Unfrozen}))
+	}
+	if then != nil {
+		err = errors.Join(err, then(j))
+	}
+	if err = errors.Join(err, j.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestFleetJoinedWithAPrunedLog(t *testing.T) {
+	f := newTestFleet(t, 1, "h1")
+	h := f.Hosts["h1"]
+	f.ok(h.End(syscall.SIGTERM))
+	snapshot, err := os.ReadFile(h.Paths.State.Join("snapshot"))
+	f.ok(err)
+	extendJournal(t, journal.Options{Paths: h.Paths, SegmentSize: 1}, 3, func(j *journal.Journal) error {
+		_, state, _ := bytes.Cut(snapshot, []byte("\n"))
+		var s struct{ Seq uint64 }
+		return errors.Join(json.Unmarshal(state, &s), j.Prune(time.Now().Add(time.Hour), s.Seq, state))
+	})
+	f.Must("revoke", "h1")
+	f.Must("enrol", "h1")
+	f.Must("reload")
+	f.ok(os.Rename(f.Dir+"/fleet/members/h1.pem", h.Dir+"/host.pem"))
+	f.Boot(h)
+	f.startWitness()
+	f.witnessed("h1")
+	f.says(f.Must("verify"), `h1 +verified +events \d\d+ to`)
+}
+
+func TestFleetDemo(t *testing.T) {
+	t.Parallel()
+	out, err := exec.Command("unshare", "--net", "sh", "-c", `ip link set lo up && exec "$0" "$1"`, hosttest.Root+"/testdata/fleet-demo.sh", hosttest.Bin).CombinedOutput()
+	if err != nil || bytes.Count(out, []byte("verified")) != 5 {
+		t.Errorf("%v\n%s", err, out)
+	}
+}

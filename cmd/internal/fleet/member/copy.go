@@ -1,0 +1,136 @@
+package member
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"sermo/cmd/internal/fleet/hub"
+	"sermo/events"
+	"sermo/signer"
+)
+
+const (
+	blockSize = 128 << 10 // which crosses a link of 400 kbit/s within patience
+	patience  = 3 * time.Second
+	recheck   = time.Minute // an idle host makes sure that the hub has lost nothing
+)
+
+// keepCopying sends the journal to the hub. Where to go on from is always the
+// hub's to say, and each message names the one that it must follow. So the copy
+// has no gap and no repeat, whatever was lost on the way or at the hub.
+func (l *Link) keepCopying(ctx context.Context) {
+	for failures := 0; ; failures++ {
+		before := l.Copied()
+		err := l.copy(ctx)
+		if l.Copied() != before {
+			failures = 0
+		}
+		if failures == 5 {
+			slog.Warn("cannot copy the log to the hub, and will catch up later", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
+func (l *Link) request(ctx context.Context, m *nats.Msg) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience*time.Duration(1+len(m.Data)/blockSize))
+	defer cancel()
+	return l.conn.RequestMsgWithContext(ctx, m)
+}
+
+// newest returns the stream sequence of the host's newest message at the hub, and
+// the seq through which that has this log.
+func (l *Link) newest(ctx context.Context) (position string, through uint64, err error) {
+	m, err := l.request(ctx, &nats.Msg{Subject: hub.LastSubject})
+	switch {
+	case err != nil:
+		return "", 0, err
+	case m.Header.Get("Status") == "404":
+		return "0", 0, nil
+	case m.Header.Get(nats.JSSequence) == "":
+		return "", 0, fmt.Errorf("the hub answered %s %s", m.Header.Get("Status"), m.Header.Get("Description"))
+	case m.Header.Get(hub.OriginHeader) == l.journal.Origin():
+		through, err = strconv.ParseUint(m.Header.Get(hub.LastHeader), 10, 62)
+	}
+	return m.Header.Get(nats.JSSequence), through, err
+}
+
+func (l *Link) copy(ctx context.Context) error {
+	position, through, err := l.newest(ctx)
+	if err != nil {
+		return err
+	}
+	reader, err := l.journal.Read(through)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for l.copied.Store(through); ; {
+		idle, cancel := context.WithTimeout(ctx, recheck)
+		lines, err := reader.Next(idle)
+		if cancel(); errors.Is(err, context.DeadlineExceeded) {
+			var now string
+			if now, _, err = l.newest(ctx); err == nil && now != position {
+				err = errors.New("the hub's copy has changed")
+			}
+		}
+		for err == nil && len(lines) > 0 {
+			end := min(len(lines), blockSize) - 1
+			end += bytes.IndexByte(lines[end:], '\n') + 1
+			position, err = l.send(ctx, lines[:end], position)
+			lines = lines[end:]
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// send adds lines to the hub's copy, if that still ends at the given position.
+func (l *Link) send(ctx context.Context, lines []byte, position string) (next string, err error) {
+	var first events.Head
+	if err := events.Peek(lines[:bytes.IndexByte(lines, '\n')], &first); err != nil {
+		return "", err
+	}
+	last := first.Seq + uint64(bytes.Count(lines, []byte{'\n'})) - 1
+	m := &nats.Msg{Subject: hub.LogSubject, Data: lines, Header: nats.Header{
+		hub.OriginHeader: {l.journal.Origin()}, hub.LastHeader: {fmt.Sprint(last)}, nats.ExpectedLastSubjSeqHdr: {position},
+	}}
+	if first.Seq > l.Copied()+1 {
+		files, err := signer.Files(l.journal.Paths.Journal())
+		_, pruned := signer.Kept(files)
+		if pruned == nil || pruned.Log.Through+1 != first.Seq {
+			return "", errors.Join(errors.New("the log is being pruned"), err)
+		}
+		m.Header.Set(hub.BaseHeader, strings.Join(pruned.Log.Frontier, " "))
+	}
+	reply, err := l.request(ctx, m)
+	if err != nil {
+		return "", err
+	}
+	var ack struct {
+		Seq   uint64
+		Error *nats.APIError
+	}
+	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+		return "", err
+	}
+	if ack.Error != nil {
+		return "", ack.Error
+	}
+	l.copied.Store(last)
+	return fmt.Sprint(ack.Seq), nil
+}

@@ -1,0 +1,129 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/fleet/hub"
+	"sermo/cmd/internal/fleet/witness"
+	"sermo/config"
+	"sermo/events"
+)
+
+// hostStatus is one line of fleet status.
+type hostStatus struct {
+	Host   string            `json:"host"`
+	Labels map[string]string `json:"labels,omitempty"`
+	*hub.Report
+	Problem string `json:"problem,omitempty"`
+}
+
+func waitFlag(c *cli.Call, wait *config.Duration, usual time.Duration) {
+	*wait = config.Duration(usual)
+	c.Duration(wait, "wait", fmt.Sprintf("give up on a host that has not answered for this `DURATION` (default %s)", usual))
+}
+
+func status(c *cli.Call) func([]string) error {
+	choice := choiceFlags(c, false)
+	var wait config.Duration
+	waitFlag(c, &wait, 3*time.Second)
+	return func(args []string) error {
+		client, hosts, err := choice.dial()
+		if err != nil {
+			return err
+		}
+		defer client.Conn.Close()
+		findings, err := witness.Findings(client.Fleet)
+		if err != nil {
+			return err
+		}
+		_, streamErr := client.Prepare(c) // hosts can answer without it
+		question := hub.Question{Service: strings.Join(args, ""), Services: len(args) == 0}
+		all := make([]hostStatus, len(hosts))
+		hub.Each(hosts, func(i int, host string) {
+			all[i] = hostStatus{Host: host, Labels: client.Members[host].Labels, Problem: findings[host].Fault}
+			var err error
+			if all[i].Report, err = client.Report(c, host, question, wait.D()); err != nil {
+				all[i].Problem = cmp.Or(all[i].Problem, err.Error())
+			}
+		})
+		rows := [][]string{{"HOST", "LABELS", "SERVICES", "LAG", "NOTES"}}
+		for _, s := range all {
+			rows = append(rows, s.row())
+			c.PrintJSON(s)
+		}
+		c.Printf("%s", api.Table(rows))
+		if streamErr == nil && slices.ContainsFunc(all, func(s hostStatus) bool { return s.Problem != "" }) {
+			return cli.Exit(api.ExitFailed)
+		}
+		return streamErr
+	}
+}
+
+func (s hostStatus) row() []string {
+	if s.Report == nil {
+		return []string{s.Host, showLabels(s.Labels), "-", "-", s.Problem}
+	}
+	notes := []string{s.Problem}
+	if s.Frozen {
+		notes = append(notes, "frozen")
+	}
+	for _, rule := range slices.Sorted(maps.Keys(s.Alerts)) {
+		notes = append(notes, "alert "+rule)
+	}
+	running := 0
+	for _, service := range s.Services {
+		if service.State == events.Running {
+			running++
+		}
+		for _, rule := range slices.Sorted(maps.Keys(service.Alerts)) {
+			notes = append(notes, "alert "+rule+" on "+service.Service)
+		}
+	}
+	services := fmt.Sprintf("%d of %d running", running, len(s.Services))
+	if len(s.Services) == 1 {
+		services = s.Services[0].Service + " " + string(s.Services[0].State)
+	}
+	return []string{s.Host, showLabels(s.Labels), services, fmt.Sprint(s.Lag), strings.TrimPrefix(strings.Join(notes, "; "), "; ")}
+}
+
+func history(c *cli.Call) func([]string) error {
+	choice := choiceFlags(c, false)
+	follow := c.Flags.BoolP("follow", "f", false, "go on to print new events as they come")
+	return func([]string) error {
+		client, hosts, err := choice.dial()
+		if err != nil {
+			return err
+		}
+		defer client.Conn.Close()
+		stream, err := client.Prepare(c)
+		if err != nil {
+			return err
+		}
+		var subjects []string
+		if len(choice.hosts)+len(choice.labels) > 0 {
+			for _, host := range hosts {
+				subjects = append(subjects, client.Subject(host))
+			}
+		}
+		_, err = hub.Read(c, stream, subjects, 0, *follow, func(b hub.Block) error {
+			if c.JSON {
+				_, _ = c.Out.Write(b.Lines) // Flush has the error
+				return c.Out.Flush()
+			}
+			for line := range events.Lines(b.Lines) {
+				if e, err := events.Decode(line); err == nil && e.Type != events.Checkpoint {
+					c.Printf("%s\n", strings.Join(strings.Fields(fmt.Sprintln(e.Time.Local().Format(time.DateTime), b.Host(), e.Type, e.Service, e.Summary())), " "))
+				}
+			}
+			return c.Out.Flush()
+		})
+		return err
+	}
+}
