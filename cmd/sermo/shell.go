@@ -53,15 +53,19 @@ func eval(c *cli.Call) func([]string) error {
 	c.Flags.StringArrayVar(&q.Unlock, "unlock", nil, "an unlock `KEY` (or set SERMO_UNLOCK)")
 	keyOnStdin := c.Flags.Bool("unlock-stdin", false, "read an unlock key from standard input")
 	return func(args []string) error {
+		if *keyOnStdin && args[0] == "-" {
+			return cli.Usagef("cannot read both the command and a key from standard input\ngive the key in SERMO_UNLOCK")
+		}
 		var stdin []byte
 		var err error
 		if *keyOnStdin || args[0] == "-" {
 			stdin, err = io.ReadAll(io.LimitReader(os.Stdin, hook.MaxInput))
 		}
+		text := strings.TrimPrefix(string(stdin), "\uFEFF")
 		if q.Command = args[0]; *keyOnStdin {
-			q.Unlock = append(q.Unlock, strings.Fields(strings.TrimPrefix(string(stdin), "\uFEFF"))...)
+			q.Unlock = append(q.Unlock, strings.Fields(text)...)
 		} else if args[0] == "-" {
-			q.Command = string(stdin)
+			q.Command = text
 		}
 		e := new(events.Event)
 		if err == nil {
@@ -146,11 +150,11 @@ func changeHook(done string, change func(hook.Agent, string, []string) (hook.Cha
 			for _, pack := range packs {
 				argv = append(argv, "--pack", pack)
 			}
-			home, err := os.UserHomeDir()
-			if err != nil && *project == "" {
+			root, err := agent.Root(*project)
+			if err != nil {
 				return err
 			}
-			result, err := change(agent, cmp.Or(*project, home), argv)
+			result, err := change(agent, root, argv)
 			if err != nil {
 				return err
 			}

@@ -119,7 +119,7 @@ func (g *Guard) Decide(q Question) (*events.Event, error) {
 	if err := book.CheckPacks(q.Packs); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	q.Packs, q.Managed = slices.Concat(q.Packs, g.x.Config().Shell.Packs), g.managed()
+	q.Packs, q.Managed, q.Own = slices.Concat(q.Packs, g.x.Config().Shell.Packs), g.managed(), g.own()
 	findings := book.Judge(q.Input)
 	j := &events.Judgement{
 		SchemaVersion: events.DecisionSchema, DecisionID: events.NewID(), RulebookDigest: book.Digest(), DryRun: q.DryRun,
@@ -164,6 +164,25 @@ func (g *Guard) managed() (services []shell.Service) {
 	})
 	return services
 }
+
+// own returns the files and folders that the guard depends on, wherever this host keeps them.
+func (g *Guard) own() []string {
+	cfg := g.x.Config()
+	paths := append([]string{
+		cfg.File, cfg.Beside("packs"), cfg.Beside("services"), cfg.ApproversFile(),
+		string(cfg.Audit.Key), string(cfg.Paths.State), string(cfg.Paths.Runtime),
+	}, programs()...)
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// programs returns the daemon's executable, and the client beside it.
+var programs = sync.OnceValue(func() []string {
+	daemon, err := os.Executable()
+	if err != nil {
+		return nil // the rules know the usual places
+	}
+	return []string{daemon, filepath.Join(filepath.Dir(daemon), "sermo")}
+})
 
 var unlockKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(events.UnlockPrefix + `\w+`) })
 

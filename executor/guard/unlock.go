@@ -8,7 +8,6 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/events/redact"
 	"sermo/executor/shell"
 	"sermo/projector"
 	"sermo/signer/approval"
@@ -70,7 +69,7 @@ func (g *Guard) Issue(u events.Unlock, a events.Approval, reason string, by *eve
 	case len(u.ID) != len(events.Digest("")) || u.Uses < 0 || slices.ContainsFunc(g.Unlocks(), func(o projector.Unlock) bool { return o.ID == u.ID }):
 		return nil, fmt.Errorf("%w: the key is malformed, or was issued before", ErrInvalid)
 	}
-	e := &events.Event{Type: events.UnlockIssued, Actor: by, Reason: redact.Clean(reason), Unlock: &u, Approval: &a}
+	e := &events.Event{Type: events.UnlockIssued, Actor: by, Reason: clean(reason), Unlock: &u, Approval: &a}
 	return e, g.x.Record(e)
 }
 

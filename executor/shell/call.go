@@ -45,6 +45,7 @@ type call struct {
 	tools    []*tool  // the program's entry, then its verbs'
 
 	selector *regexp.Regexp // if set, the operand also stands for every name that this matches
+	glob     bool           // the operand is a path whose last name is a pattern
 	service  string         // the managed service that an act touches
 }
 
@@ -179,12 +180,17 @@ func (c *call) lastOperand() string { return c.operand(len(c.operands) - 1) }
 
 // names reports whether operand i refers to one of the choices.
 func (c *call) names(i int, choices words) bool {
-	return choices.match(c.operands[i]) || c.selector != nil && slices.ContainsFunc(choices, c.selector.MatchString)
+	operand := c.operands[i]
+	return choices.match(operand) || c.selector != nil && slices.ContainsFunc(choices, c.selector.MatchString) ||
+		c.glob && slices.ContainsFunc(choices, func(file string) bool { return expandsTo(operand, file) })
 }
 
 // changesNothing reports whether the call only prints help or a preview.
 func (c *call) changesNothing() bool {
-	return c.has("--help", "-help") || slices.ContainsFunc(c.tools, func(t *tool) bool {
-		return c.has(t.DryRun...) || !c.has("--") && slices.Contains(t.DryRun, c.lastOperand())
+	on := func(names ...string) bool { // Go programs read --help=0 as off
+		return c.has(names...) && !slices.ContainsFunc(c.values(names...), words{"0", "f"}.match)
+	}
+	return on("--help", "-help") || slices.ContainsFunc(c.tools, func(t *tool) bool {
+		return on(t.DryRun...) || !c.has("--") && slices.Contains(t.DryRun, c.lastOperand())
 	})
 }

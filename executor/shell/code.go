@@ -76,6 +76,7 @@ func (w *walker) code(language, text string) {
 			w.touch("file:delete", []string{w.codePath(args())}, recursive)
 		case "unlink", "unlinkSync":
 			w.touch("file:delete", []string{w.codePath(args())})
+			w.touch("file:delete", []string{w.codePath(w.receiverValues(tokens[:i], variables))})
 		case "system", "popen", "Popen", "execSync", "execFileSync", "spawn", "spawnSync", "shell_exec", "passthru",
 			"check_call", "check_output", "getoutput":
 			w.codeCommand(args())
@@ -91,6 +92,8 @@ func (w *walker) code(language, text string) {
 			if values := args(); len(values) > 1 && (t.text != "open" || (words{"w", "wb", "w+"}).match(values[len(values)-1])) {
 				w.touch("file:write", []string{w.codePath(values[:len(values)-1])})
 			}
+		case "write_text", "write_bytes":
+			w.touch("file:write", []string{w.codePath(w.receiverValues(tokens[:i], variables))})
 		case "execute", "executescript", "query":
 			if values := args(); len(values) > 0 && !throwawayDatabase {
 				w.interpret(language, "sql", values[0], "")
@@ -107,6 +110,9 @@ func (w *walker) code(language, text string) {
 		options := []option{{"--language", language}}
 		if hasNoFilter(tokens[start:]) {
 			options = append(options, option{name: "--empty"})
+		}
+		if receiver == ")" && i > 3 && tokens[i-3].is("(") {
+			options = append(options, option{"--after", tokens[i-4].text})
 		}
 		w.act("code:call", t.text, options...)
 	}
@@ -130,6 +136,7 @@ func (w *walker) codeValues(tokens []token, variables map[string][]string, isCal
 		switch {
 		case !w.spend(1):
 			return nil
+		case i > 1 && tokens[i-2].is("require"), i > 1 && tokens[i-2].is("__import__"): // a module's name
 		case t.text == "HOME", t.is("home"), t.is("homedir"):
 			values = append(values, w.home)
 		case t.isString:
@@ -154,6 +161,24 @@ func (w *walker) codeValues(tokens []token, variables map[string][]string, isCal
 		}
 	}
 	return values
+}
+
+// receiverValues is codeValues for the expression that a method is called on, which tokens end with.
+func (w *walker) receiverValues(tokens []token, variables map[string][]string) []string {
+	const longest = 32
+	start, depth := len(tokens), 0
+	for ; start > 0 && len(tokens)-start < longest; start-- {
+		t := tokens[start-1]
+		if t.is(")") {
+			depth++
+		} else if t.is("(") {
+			depth--
+		}
+		if depth < 0 || depth == 0 && (t.is("\n") || t.is(";") || t.is(":") || t.is("=")) {
+			break
+		}
+	}
+	return w.codeValues(tokens[start:], variables, false)
 }
 
 // codePath joins the pieces of a path, as os.path.join would.

@@ -37,8 +37,8 @@ func (w *walker) fileActs(c *call, stdin string) {
 		if c.has("--remove-files") && last >= 0 {
 			w.touch("file:delete", c.operands[last:], recursive)
 		}
-	case "sed", "perl":
-		if c.has("-i", "--in-place") {
+	case "sed", "perl", "yq":
+		if c.has("-i", "--in-place", "--inplace") {
 			w.touch("file:write", slices.Concat(c.operands, c.inner), appending)
 		}
 	case "dd":
@@ -47,29 +47,14 @@ func (w *walker) fileActs(c *call, stdin string) {
 				w.touch("file:write", []string{w.tilde(file)})
 			}
 		}
+	case "curl":
+		w.touch("file:write", c.values("-o", "--output"))
+	case "wget":
+		w.touch("file:write", c.values("-O", "--output-document"))
 	case "cp", "mv", "ln":
-		sources := c.operands
-		if last > 0 && !c.has("-t", "--target-directory") {
-			sources = c.operands[:last]
-			w.touch("file:write", c.operands[last:])
-			for _, source := range sources { // the destination may be a folder
-				if w.spend(len(c.operands[last])) {
-					w.touch("file:write", []string{c.operands[last] + "/" + path.Base(source)})
-				}
-			}
-		}
-		if c.program == "mv" {
-			w.touch("file:move", sources)
-		}
+		w.copy(c)
 	case "rsync":
-		// Mirroring a folder is routine; mirroring an empty one is a way to delete.
-		if last > 0 && !strings.Contains(c.operands[last], ":") && slices.ContainsFunc(c.args, words{"--del*"}.match) {
-			if (words{"*empty*", "*blank*", "/tmp/tmp." + someName + "*"}).match(c.operands[0]) {
-				w.touch("file:delete", c.operands[last:], recursive)
-			} else {
-				w.touch("file:mirror", c.operands[last:])
-			}
-		}
+		w.rsync(c)
 	case "chmod":
 		if c.has("-R", "--recursive") {
 			w.touch("file:permit", c.operands[max(0, min(1, last)):], recursive)
@@ -84,6 +69,47 @@ func (w *walker) fileActs(c *call, stdin string) {
 		w.scan(c.operands, !c.has("--files"))
 	case "du", "tree":
 		w.scan(c.operands, false)
+	}
+}
+
+// copy judges what cp, mv and ln overwrite, and what mv takes away.
+func (w *walker) copy(c *call) {
+	sources, targets := c.operands, c.values("-t", "--target-directory")
+	if last := len(sources) - 1; targets == nil && last > 0 {
+		sources, targets = sources[:last], sources[last:]
+	}
+	w.touch("file:write", targets)
+	for _, target := range targets { // which may be a folder
+		for _, source := range sources {
+			if !w.spend(1 + len(target)) {
+				return
+			}
+			if name := path.Base(source); !strings.ContainsAny(name, "*?[") {
+				w.touch("file:write", []string{target + "/" + name})
+			}
+		}
+	}
+	if c.program == "mv" {
+		w.touch("file:move", sources)
+	}
+}
+
+// rsync judges --delete. Mirroring a folder is routine; mirroring an empty one is a way to delete.
+func (w *walker) rsync(c *call) {
+	if len(c.operands) < 2 || !slices.ContainsFunc(c.args, words{"--del*"}.match) {
+		return
+	}
+	target := c.lastOperand()
+	if _, dir, remote := strings.Cut(target, ":"); remote {
+		local := w.scope
+		defer func() { w.scope = local }()
+		w.scope = newRemoteScope(unnamedHome)
+		target = w.tilde(cmp.Or(dir, "."))
+	}
+	if (words{"*empty*", "*blank*", "/tmp/tmp." + someName + "*"}).match(c.operands[0]) {
+		w.touch("file:delete", []string{target}, recursive)
+	} else if strings.HasSuffix(c.operands[0], "/") || c.operands[0] == "." { // otherwise only a folder below it is mirrored
+		w.touch("file:mirror", []string{target})
 	}
 }
 
@@ -112,69 +138,6 @@ func (w *walker) store(file, text string, appends bool) {
 	if !strings.Contains(file, unknown) {
 		w.files[file] = append(w.files[file], text)
 	}
-}
-
-// wholeFolder holds the globs that match about everything in a folder.
-var wholeFolder = []string{"*", "**", ".*", "*.*", ".[!.]*", ".[^.]*", ".??*", "..?*"}
-
-// touch judges an act on each file. Its operand is the resolved path, with "~" for the home folder.
-// A path such as dir/* is given as dir, with the option --contents.
-func (w *walker) touch(act string, files []string, options ...option) {
-	if len(w.book.patterns[act]) == 0 {
-		return
-	}
-	for _, file := range files {
-		if file == "" || !w.spend(1) {
-			continue
-		}
-		file = w.resolve(file)
-		options := slices.Clip(options)
-		if slices.Contains(wholeFolder, path.Base(file)) {
-			options = append(options, option{name: "--contents"})
-			for slices.Contains(wholeFolder, path.Base(file)) {
-				file = cmp.Or(file[:strings.LastIndexByte(file, '/')], "/")
-			}
-		}
-		if name := path.Base(file); name[0] == '.' && strings.ContainsAny(name, "*?") {
-			if hits, _ := path.Match(name, ".git"); hits {
-				file = path.Dir(file) + "/.git"
-			}
-		}
-		options = append(options, option{"--place", w.place(file)})
-		if within(file, w.project) {
-			options = append(options, option{"--relative", strings.TrimPrefix(file[len(w.project):], "/")})
-		}
-		if strings.HasPrefix(path.Base(file), "*.") {
-			options = append(options, option{"--every", path.Ext(file)})
-		}
-		if w.home != "/" && within(file, w.home) {
-			file = "~" + file[len(w.home):]
-		}
-		w.act(act, file, options...)
-	}
-}
-
-var scratchFolders = words{"/tmp/*", "/var/tmp/*", "/dev/shm/*", "/private/tmp/*", "/var/folders/*/*/*/*"}
-
-// place says what a resolved path is to the person at the keyboard.
-func (w *walker) place(file string) string {
-	if before, _, ok := strings.Cut(file, unknown); ok {
-		// An unknown name may be empty, which leaves the folder that holds it.
-		if dir, whole := strings.CutSuffix(before, "/"); before == "" || whole && (dir == "" || within(w.home, dir) || within(w.project, dir)) && dir != "/tmp" {
-			return "unknown"
-		}
-	}
-	switch {
-	case within(w.home, file):
-		return "home" // or above it
-	case within(w.project, file):
-		return "worktree" // or above it
-	case within(file, w.project):
-		return "project"
-	case scratchFolders.match(file) && !within(file, w.home):
-		return "scratch"
-	}
-	return "outside"
 }
 
 // find judges -delete and -exec on paths that stand for what the search would turn up.

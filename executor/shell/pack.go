@@ -156,6 +156,7 @@ func exampleInput(command string) Input {
 		Command: command,
 		Cwd:     "/home/dev/code/app",
 		Home:    "/home/dev",
+		Own:     []string{"/opt/ops/sermo.yml", "/opt/ops/packs"},
 		Managed: []Service{{Name: "web", Units: []string{"nginx.service"}, Executables: []string{"/usr/sbin/nginx"}, PIDs: []int{812}}},
 	}
 }

@@ -100,7 +100,9 @@ func (t optionTest) present(c *call) bool {
 	if t.values == nil {
 		return c.has(t.names...)
 	}
-	return slices.ContainsFunc(c.values(t.names...), t.values.match)
+	return slices.ContainsFunc(c.values(t.names...), func(value string) bool {
+		return t.values.match(strings.ReplaceAll(value, " ", "")) // a pattern has no spaces, but JSON may
+	})
 }
 
 // match reports whether s matches one of the words, in which "*" is any text. It ignores ASCII case.

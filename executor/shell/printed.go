@@ -14,6 +14,12 @@ const everything = "*"
 // setupVerbs mark the programs whose output is meant for eval and only sets up the shell.
 var setupVerbs = words{"init", "env", "*-env", "shellenv", "hook", "shell.*", "completion*", "activate", "export*"}
 
+// cacheQueries print the folder of a tool's cache.
+var cacheQueries = words{"go env GO*CACHE", "* cache dir", "* config get cache", "brew --cache", "pnpm store path"}
+
+// uncommittedDiff is what "git diff" prints.
+const uncommittedDiff = "diff " + unknown
+
 // printed returns what a call would print, as far as that decides what a later command does.
 func (w *walker) printed(c *call, stdin string) string {
 	switch c.program {
@@ -73,6 +79,9 @@ func (w *walker) printed(c *call, stdin string) string {
 		if c.has("--name-only") {
 			return "./" + someName
 		}
+		if c.operand(0) == "diff" && len(c.operands) == 1 {
+			return uncommittedDiff
+		}
 	case "docker":
 		if (words{"ps", "ls", "list", "images"}).match(c.lastOperand()) && !c.has("-f", "--filter", "-l", "-n") && c.operand(0) != "compose" {
 			return everything
@@ -85,6 +94,9 @@ func (w *walker) printed(c *call, stdin string) string {
 		}
 		if strings.Contains(c.file, "/") && isShellScript(w.contents(c.file)) {
 			return w.run(slices.Concat([]string{"sh", c.file}, c.args), stdin)
+		}
+		if cacheQueries.match(c.program + " " + strings.Join(c.args, " ")) {
+			return w.home + "/.cache/" + c.program
 		}
 		if slices.ContainsFunc(c.operands, setupVerbs.match) {
 			return unknown + " " + unknown // unknown, but not a wholly unknown script

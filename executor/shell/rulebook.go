@@ -49,6 +49,7 @@ type Input struct {
 	Home    string    // absolute; empty if unknown
 	Packs   []string  // opt-in packs to apply; see [Rulebook.CheckPacks]
 	Managed []Service // the services that must be stopped through sermo
+	Own     []string  // the files and folders that this host's guard depends on, absolute and clean
 }
 
 // A Service is one that sermo manages, with the ways a command could refer to it.

@@ -12,6 +12,9 @@ func (w *walker) special(c *call, stdin string) {
 	switch c.program {
 	case "git":
 		w.gitAlias(c)
+		if stdin == uncommittedDiff && c.operand(0) == "apply" && c.has("-R", "--reverse") && !c.has("--check", "--cached") {
+			w.act(c.program, "restore")
+		}
 	case "terraform":
 		w.terraform(c)
 	case "docker":

@@ -10,6 +10,7 @@ import (
 //
 // It returns the strings that the queries begin their rows with, which may be SQL for another client.
 func (w *walker) sql(client, text string, mysql bool) string {
+	runsRows := strings.Contains(text, `\gexec`)
 	var statements [][]string
 	open := [][]string{nil} // the words so far, at each level of brackets
 	closeLevel := func() {
@@ -38,6 +39,9 @@ func (w *walker) sql(client, text string, mysql bool) string {
 			if len(open[top]) > 0 && open[top][0] == "do" {
 				w.nested(func() string { return w.interpret(client, "sql", token[1:], "") })
 			}
+		case token[0] == '\'' && buildsStatement(open):
+			w.nested(func() string { return w.interpret(client, "sql", token[1:]+" "+unknown, "") })
+			open[top] = append(open[top], token)
 		default:
 			open[top] = append(open[top], token)
 		}
@@ -52,12 +56,27 @@ func (w *walker) sql(client, text string, mysql bool) string {
 			rows = append(rows, s[1][1:]+" "+unknown)
 		}
 	}
-	return strings.Join(rows, ";")
+	printed := strings.Join(rows, ";")
+	if runsRows {
+		w.nested(func() string { return w.interpret(client, "sql", printed, "") })
+	}
+	return printed
+}
+
+// buildsStatement reports whether a string at this point begins SQL that the server will run.
+func buildsStatement(open [][]string) bool {
+	endsWith := func(level []string, tail ...string) bool {
+		return slices.Equal(level[max(0, len(level)-len(tail)):], tail)
+	}
+	top := len(open) - 1
+	return endsWith(open[top], "execute") || endsWith(open[top], "execute", "immediate") ||
+		top > 0 && len(open[top]) == 0 && (endsWith(open[top-1], "execute", "format", "(") || endsWith(open[top-1], "exec", "("))
 }
 
 func (w *walker) sqlStatements(client string, statements [][]string) {
 	var uncommitted []*call // row changes that a ROLLBACK would take back
 	inTransaction := false
+	temporary := map[string]bool{} // tables that end with the session
 	commit := func() {
 		for _, c := range uncommitted {
 			w.check(c)
@@ -76,6 +95,10 @@ func (w *walker) sqlStatements(client string, statements [][]string) {
 			c.options = append(c.options, option{name: "--where"})
 		}
 		switch verb := c.operand(0); {
+		case verb == "create" && (words{"temp", "temporary"}).match(c.operand(1)):
+			name := onlyTable(c.operands)
+			temporary[name] = name != ""
+		case temporary[onlyTable(c.operands)]:
 		case verb == "rollback" && len(statement) == 1:
 			uncommitted, inTransaction = nil, false
 		case verb == "commit" || verb == "end":
@@ -89,10 +112,20 @@ func (w *walker) sqlStatements(client string, statements [][]string) {
 	commit()
 }
 
+// onlyTable returns the name that follows a statement's leading keywords, or "" if more names follow it.
+func onlyTable(statement []string) string {
+	keywords := []string{"create", "drop", "truncate", "delete", "update", "from", "temp", "temporary", "table", "if", "not", "exists"}
+	i := slices.IndexFunc(statement, func(word string) bool { return !slices.Contains(keywords, word) })
+	if i < 1 || i+1 < len(statement) && (statement[i+1] == "," || statement[i+1] == ".") {
+		return ""
+	}
+	return statement[i]
+}
+
 // mainClause skips what may stand before the verb of a statement that does run.
 func mainClause(statement []string) []string {
 	switch first := statement[0]; {
-	case first == "explain" && slices.Contains(statement, "analyze"), first == "with", first == "begin", first == "if":
+	case first == "explain" && slices.Contains(statement, "analyze"), first == "with", first == "begin", first == "if", first == "for":
 		verbs := []string{"select", "insert", "delete", "update", "drop", "truncate", "alter", "merge"}
 		if i := slices.IndexFunc(statement, func(word string) bool { return slices.Contains(verbs, word) }); i > 0 {
 			return statement[i:]

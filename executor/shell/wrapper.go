@@ -94,6 +94,10 @@ func remoteScope(c *call) *scope {
 	} else if c.tool().Language == "shell" {
 		cwd = unnamedHome
 	}
+	return newRemoteScope(cwd)
+}
+
+func newRemoteScope(cwd string) *scope {
 	s := newScope(cwd, unnamedHome)
 	s.remote = true
 	return s

@@ -1,9 +1,14 @@
+sets:
+  gcloud-local-group: help topic config auth components meta
+  gcloud-destroying-verb: delete destroy purge drop bulk-delete request-delete delete-all delete-instances delete-now delete-version restore-backup
+
 tools:
   gcloud:
-    values: --project --account --configuration --impersonate-service-account --billing-project --format --filter --verbosity --zone --region --location --name --description
+    values: --project --account --configuration --impersonate-service-account --billing-project --format --filter --verbosity --zone --region --location --name --description --num-nodes --size
     dry_run: -h --dry-run --validate-only
   gcloud compute: {}
   gcloud compute ssh: {runs: 1, joins: true, language: shell, remote: true, text: --command}
+  gcloud sql: {language: sql} # for connect
   gcloud spanner: {language: sql, text: --sql --ddl}
   gsutil: {values: -o -h -u -i}
   gsutil rsync: {values: -x -y -j -a, dry_run: -n}
@@ -15,12 +20,22 @@ rules:
     message: This deletes a cloud resource, with any data in it.
     instead: Describe it first, and leave the deletion to its owner.
     match:
-      - gcloud !help|topic|config|auth|components|meta delete
-      - gcloud !help|topic|config|auth|components|meta ... !list|describe|read|get*|search|create|ls|cat delete|destroy|purge|bulk-delete
+      - gcloud !<gcloud-local-group> <gcloud-destroying-verb>
+      - gcloud !<gcloud-local-group> ... !list|describe|read|get*|search|create|deploy|ls|cat <gcloud-destroying-verb>
+      - gcloud ... services disable
+      - gcloud ... kms keys versions disable
+      - cbt ... deletetable|deleteallrows|deleteinstance|deletefamily
       - gcloud ... billing ... unlink
       - gcloud ... sql backups restore
     deny: [gcloud beta run services delete api, gcloud kms keys versions destroy 1 --key k, gcloud --project p secrets delete token]
     allow: [gcloud help projects delete, gcloud config configurations delete old, gcloud projects undelete shop]
+
+  - id: gcloud-scale-to-zero
+    message: This takes running workloads away.
+    instead: Roll the deployment, and leave the rest to an operator.
+    match: [gcloud ... resize --num-nodes|--size=0]
+    deny: [gcloud compute instance-groups managed resize web --size 0]
+    allow: [gcloud compute instance-groups managed resize web --size 4]
 
   - id: gcloud-delete-objects
     message: This deletes objects or buckets from Cloud Storage.

@@ -7,6 +7,7 @@ sets:
   pathspec: >-
     . .. ./* ../* /* :/* :(* */ *.go *.py *.ts *.tsx *.jsx *.js *.rs *.c *.h *.cpp *.java *.rb *.php *.sh *.md *.json
     *.yml *.yaml *.toml *.lock *.sql *.css *.html *.txt *.mod *.sum *.tf Makefile Dockerfile
+    *.mjs *.cjs *.vue *.svelte *.scss *.kt *.swift *.cs *.cc *.hpp *.ex *.lua *.proto *.xml *.ini *.cfg *.conf *.csv *.ipynb .env* .gitignore src src/*
 
 tools:
   git: {chdir: -C, values: -c --git-dir --work-tree --namespace --config-env, dry_run: -h --version, abbreviates: true}
@@ -61,7 +62,7 @@ rules:
       - git restore !-S|--staged|--ours|--theirs|-p|--patch
       - git restore -W|--worktree !-p|--patch
       - git rm -f|--force !--cached
-      - git submodule deinit -f|--force
+      - git submodule deinit|update -f|--force
       - git worktree remove -f|--force
     deny: [git checkout HEAD -- src, git checkout main.go, git checkout @~ cmd, git restore -SW lib, git switch --discard-changes dev, git rm -rf ., git worktree remove -f ../wip]
     allow: [git checkout release/2.1, git checkout -b fix origin/main, git checkout --theirs go.sum, git restore -S ., git rm -rf --cached dist, git worktree remove ../wip]
@@ -121,5 +122,7 @@ rules:
       - git gc --prune=now|all
       - git prune
       - git filter-branch|filter-repo
+      - git lfs migrate import|export !--no-rewrite
+      - bfg
     deny: [git reflog expire --expire-unreachable=now --all, git gc --aggressive --prune=all, git filter-repo --invert-paths --path .env]
     allow: [git reflog -20, git gc, git prune -n, git remote prune origin, git fetch --prune]

@@ -1,5 +1,7 @@
 tools:
   nomad: {one_dash: true, values: -address -region -namespace -token, dry_run: -h}
+  nomad alloc: {}
+  nomad alloc exec: {runs: 1, remote: true, values: -task -group -namespace}
   consul: {one_dash: true, values: -http-addr -token -datacenter, dry_run: -h}
   vault: {aliases: bao, one_dash: true, values: -address -namespace -mount -format, dry_run: -h -output-curl-string -output-policy}
 
@@ -10,13 +12,15 @@ rules:
     match:
       - nomad stop
       - nomad job stop
+      - nomad job scale ... 0 $
       - nomad node drain -enable
       - nomad node purge
       - nomad volume|namespace|var|quota delete|deregister|purge
-      - nomad acl * delete
+      - nomad acl|node|volume|sentinel * delete
       - nomad system gc
       - nomad server force-leave
-      - nomad operator ... restore|remove-peer
+      - nomad operator ... restore|remove-peer|remove
+      - curl -X|--request=delete ... */v1/job/*
     deny: [nomad job stop -purge api, nomad node drain -enable -yes f4c1, nomad var purge secret/db]
     allow: [nomad job status stop, nomad node drain -disable f4c1]
 
@@ -27,6 +31,7 @@ rules:
       - consul kv|config|namespace|partition|peering|intention delete
       - consul acl * delete
       - consul leave|force-leave
+      - curl -X|--request=delete ... */v1/kv/*
       - consul services deregister
       - consul snapshot restore
       - consul operator raft remove-peer
@@ -45,6 +50,9 @@ rules:
       - vault lease revoke -prefix|-force|-f
       - vault token revoke !-self
       - vault operator seal
+      - vault write sys/seal|sys/leases/revoke-*|*/destroy/*
+      - vault plugin deregister
+      - curl -X|--request=delete ... */v1/secret/*|*/v1/sys/*
       - vault operator raft ... restore|remove-peer
     deny: [vault secrets disable kv, vault kv metadata delete -mount=secret db, vault operator seal, vault lease revoke -prefix aws/]
     allow: [vault kv get secret/delete, vault operator unseal, vault kv undelete -versions=2 secret/db]

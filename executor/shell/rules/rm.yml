@@ -2,9 +2,10 @@ sets:
   # What a build, a package manager or a test run makes again.
   disposable: >-
     */node_modules */node_modules/* */__pycache__ *.pyc *.pyo */.pytest_cache */.mypy_cache */.ruff_cache */.tox */.venv */venv
-    *.egg-info */build */dist */target */coverage */.next */.nuxt */.turbo */.terraform */.gradle */.cache */.cache/*
+    *.egg-info */build */dist */target */coverage */.next */.nuxt */.turbo */.parcel-cache */.svelte-kit */.terragrunt-cache */.terraform */.gradle */.cache */.cache/*
     */.DS_Store */Thumbs.db *.tmp *.swp *.orig *.rej *.o */tmp/cache
-    ~/.npm ~/.npm/* ~/.yarn/cache ~/.pnpm-store ~/.m2/repository* ~/.gradle/caches* ~/.cargo/registry* ~/go/pkg* ~/Library/Caches/*
+    ~/.npm ~/.npm/* ~/.yarn/cache ~/.pnpm-store ~/.m2/repository* ~/.gradle/caches* ~/.cargo/registry* ~/.cargo/git* ~/.bun/install/cache* ~/.nuget/packages* ~/.ivy2/cache* ~/.local/share/pnpm/store*
+    ~/go/pkg* ~/Library/Caches/*
     ~/Library/Developer/Xcode/DerivedData* ~/tmp/* ~/.tmp/* /var/cache/* /var/lib/apt/lists*
     /var/log/*.gz /var/log/*.old /run/*.pid /var/run/*.pid
   vital-file: >-
@@ -18,6 +19,7 @@ sets:
 
 tools:
   rm: {aliases: unlink grm, abbreviates: true, dry_run: --version}
+  tee: {aliases: sponge}
   shred: {aliases: srm wipe, values: -n -s --iterations --size}
   truncate: {values: -s -r --size --reference}
   mv: {values: -t --target-directory, dry_run: --version}
@@ -33,6 +35,7 @@ tools:
   sfdisk: {dry_run: -n --no-act -l --list -d --dump -J --json -s -V -F -g}
   fdisk: {aliases: gdisk, dry_run: -l --list -s -x}
   lvremove: {aliases: vgremove pvremove lvreduce, dry_run: -t --test}
+  lvresize: {values: -L --size, dry_run: -t --test}
   zfs: {dry_run: -n}
 
 rules:
@@ -52,6 +55,7 @@ rules:
     match:
       - file:delete -r --place=worktree !<disposable>
       - file:delete --contents --place=worktree !<disposable>
+      - file:mirror --place=worktree !<disposable>
     deny: [rm -rf ., 'rm -rf "$PWD"', cd .. && rm -r app, find . -type f -delete, ls | xargs rm -rf, 'rm -rf "$(git rev-parse --show-toplevel)"']
     allow: [rm -rf build node_modules, cd dist && rm -rf *, "find . -name '*.pyc' -delete", find . -type d -empty -delete]
 
@@ -127,14 +131,19 @@ rules:
     instead: Work on an image file, or leave it to an operator.
     match:
       - file:write|file:delete <disk>
-      - mkfs|mke2fs|blkdiscard ... /dev/*|<unknown>
+      - mkfs|mke2fs|blkdiscard|pvcreate|nwipe|sg_format ... /dev/*|<unknown>
+      - ddrescue * <disk>
+      - bmaptool|qemu-img copy|convert ... <disk> $
+      - zpool create ... <disk>|sd*|nvme*
+      - mdadm -C|--create
+      - fio --filename=<disk> --rw|--readwrite=*write|*rw|*trim
       - wipefs -a|--all|-o|--offset ... /dev/*|<unknown>
       - sgdisk -Z|-z|-o|-d|--zap-all|--zap|--clear|--delete
       - sfdisk|fdisk ... <disk>
       - parted ... <disk> ... mklabel|mktable|rm|mkpart|resizepart
       - badblocks -w
-      - cryptsetup luksFormat|erase|luksErase
-      - nvme format|sanitize
+      - cryptsetup luksFormat|erase|luksErase|luksKillSlot|luksRemoveKey
+      - nvme format|sanitize|delete-ns|write-zeroes
       - hdparm --security-erase|--security-erase-enhanced
       - diskutil erase*|zeroDisk|secureErase|partitionDisk
     deny: [cat image.iso > /dev/sdb, dd of=/dev/nvme1n1 if=x.img, mkfs -t xfs /dev/vdb, wipefs -af /dev/sdc, shred -n 1 /dev/sda, parted -s /dev/sdb mklabel gpt]
@@ -147,6 +156,8 @@ rules:
       - lvremove
       - zfs|zpool destroy|labelclear
       - zfs rollback
+      - lvresize -L|--size=-*
+      - diskutil apfs delete*|erase*
       - btrfs sub* del*
       - mdadm --zero-superblock
     deny: [lvremove -y vg0/data, zfs destroy -r tank/home]

@@ -8,7 +8,7 @@ tools:
   env: {runs: 0, language: shell, text: -S --split-string, values: -u --unset, chdir: -C --chdir}
   command: {aliases: builtin, runs: 0, dry_run: -v -V}
   exec: {runs: 0, values: -a}
-  nohup: {aliases: setsid busybox toybox unbuffer chronic caffeinate fakeroot eatmydata proxychains torsocks noglob nocorrect xvfb-run dbus-run-session firejail daemonize rtk, runs: 0}
+  nohup: {aliases: setsid busybox toybox unbuffer chronic caffeinate fakeroot eatmydata proxychains torsocks noglob nocorrect xvfb-run dbus-run-session firejail daemonize rtk setpriv systemd-inhibit systemd-cat wsl, runs: 0}
   time: {runs: 0, values: -f -o --format --output}
   nice: {runs: 0, values: -n --adjustment}
   ionice: {runs: 0, values: -c -n --class --classdata}
@@ -25,9 +25,14 @@ tools:
   at: {aliases: batch, language: shell, file: -f}
   nix-shell: {language: shell, text: --run --command}
   sshpass: {runs: 0, values: -p -f -d -P}
-  xargs: {runs: 0, values: -I -J -n -P -L -d -a -s -E --max-args --max-procs --delimiter --arg-file, attached: -i -l -e}
+  xargs: {runs: 0, values: -I -J -n -P -L -d -a -s -E --max-args --max-procs --max-chars --max-lines --delimiter --arg-file, attached: -i -l -e}
   parallel: {runs: 0, values: -I -j -n -N -a -S --jobs, dry_run: --dry-run --dryrun}
   ssh: {aliases: autossh, runs: 1, joins: true, language: shell, remote: true, values: -b -B -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w, dry_run: -G}
+  tsh ssh: {runs: 1, joins: true, language: shell, remote: true, values: -l -p}
+  multipass exec: {runs: 1, remote: true}
+  limactl shell: {runs: 1, remote: true}
+  screen: {runs: 0, values: -S -c -t}
+  sg: {runs: 1, joins: true, language: shell, text: -c}
   mosh: {runs: 1, remote: true}
   pssh: {aliases: parallel-ssh pdsh clush, runs: 0, joins: true, language: shell, remote: true, values: -h -H -l -p -t -w -g}
   ansible: {language: shell, remote: true, text: -a --args, values: -m -i -u -e -l, dry_run: --check -C}
@@ -38,6 +43,14 @@ tools:
   uv run: {runs: 0, values: --with --python -p --project --env-file --extra --group}
   poetry run: {runs: 0}
   pipenv run: {runs: 0}
+  pdm run: {runs: 0}
+  hatch run: {runs: 0}
+  pixi run: {runs: 0}
+  pnpm dlx: {runs: 0}
+  yarn dlx: {runs: 0}
+  envchain: {runs: 1}
+  sops exec-env: {runs: 1, joins: true, language: shell}
+  dotenvx run: {runs: 0, values: -f}
   bundle exec: {runs: 0}
   pnpm exec: {runs: 0}
   npm exec: {runs: 0}
@@ -63,7 +76,8 @@ tools:
   php: {runs: 0, language: perl, text: -r, values: -d}
   awk: {aliases: gawk mawk, values: -F -v -f}
   nc: {aliases: ncat netcat telnet, values: -w -q}
-  curl: {values: -X -H -d -u -o --request --header --data}
+  curl: {values: -X -H -d -u -o -w --request --header --data --json --user --output --unix-socket}
+  wget: {values: -O --output-document}
   read: {values: -d -n -N -p -t -u}
   grep: {aliases: egrep fgrep, values: -e -f -m -A -B -C --include --exclude --exclude-dir}
   rg: {values: -f -g -t -T -m -A -B -C --glob --type}

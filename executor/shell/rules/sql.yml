@@ -29,7 +29,9 @@ rules:
       - sql:run drop external|foreign table
       - sql:run create or replace table|database
       - sql:run alter table ... drop !constraint|default|not|index|key|foreign|primary|check|identity|expression
-      - dropdb|dropuser|pg_dropcluster|pg_resetwal
+      - sql:run reset master|binary
+      - sql:run purge binary|master logs
+      - dropdb|dropuser|pg_dropcluster|pg_resetwal|pg_resetxlog
       - mysqladmin ... drop
       - pg_restore -c|--clean -d|--dbname
     deny: ["psql -Atc 'drop table if exists a, b'", "mysql -psecret <<< 'DROP/**/SCHEMA crm'", "psql -c 'alter table t drop column c'", "psql -c 'do $$ begin drop table t; end $$'", mysqladmin -f drop crm]
@@ -39,21 +41,31 @@ rules:
     message: This deletes or overwrites every row of a table.
     instead: Add a WHERE clause, and count the rows with a SELECT first.
     match:
-      - sql:run truncate
+      - sql:run truncate *
+      - sql:run alter table ... truncate partition
+      - sql:run insert overwrite
       - sql:run delete * !--where
       - sql:run update ... set !--where
     deny: ["psql -c 'delete from t where 1=1'", "mysql -e 'update t set a = (select b from u where id = 1)'", "psql -c 'explain analyze delete from t'", "psql -c 'with d as (delete from t returning *) select 1'"]
     allow: ["psql -c 'delete from t where id = 7'", "psql <<'E'\ndelete from t where \"id\" = 'a'\nE", "psql -c 'begin; delete from t; rollback'", "psql -c 'select * from t for update'", "mysql -e 'select truncate(1.5, 0)'"]
 
+  - id: sql-delete-all
+    message: This deletes every row or object of a collection.
+    instead: Give a filter, and count what it selects first.
+    match: ["code:call --after=all --empty delete"]
+    deny: ["python -c 'Order.objects.all().delete()'"]
+    allow: ["python -c 'Order.objects.filter(id=7).delete()'"]
+
   - id: mongo-drop
     message: This drops a database or a collection, or changes every document in one.
     instead: Take a dump first, and give a filter.
     match:
-      - code:call dropDatabase|drop_database|drop_collection|dropCollection|dropAllUsers
+      - code:call dropDatabase|drop_database|drop_collection|dropCollection|dropUser|dropAllUsers
       - code:call --language=mongo drop|shutdownServer
       - code:call --language=mongo --empty remove
+      - code:call --empty drop|drop_all
       - code:call --empty deleteMany|updateMany|delete_many|update_many
-      - mongorestore --drop !--dryRun
+      - mongorestore|mongoimport --drop !--dryRun
     deny: ["mongosh --eval 'db.users.drop()'", "echo 'db.carts.deleteMany({ })' | mongo shop"]
     allow: ["mongosh --eval 'db.carts.deleteMany({old: true})'", "mongosh --eval 'db.log.find({op: \"drop()\"})'"]
 
@@ -63,10 +75,12 @@ rules:
     match:
       - redis:run flushall|flushdb|shutdown
       - redis:run call * flushall|flushdb
-      - redis:run del|unlink <unknown> $
+      - redis:run del|unlink <unknown>&!*:* $
+      - redis:run replicaof|slaveof !no
+      - redis:run debug segfault
       - redis:run cluster reset
       - redis:run eval ... *call(*flushall*|*call(*flushdb*
       - redis:run eval ... *call(*keys* ... *call(*del*|*call(*unlink*
       - code:call flushall|flushdb
     deny: ["redis-cli -u redis://cache FlushAll async", "printf 'select 2\\nflushdb\\n' | redis-cli", "redis-cli --scan | xargs redis-cli del"]
-    allow: ["redis-cli del session:42", redis-cli get flushall]
+    allow: ["redis-cli del session:$id", redis-cli get flushall]
