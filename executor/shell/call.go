@@ -88,6 +88,7 @@ func (b *Rulebook) parseCall(argv []string) *call {
 	for args := c.args; len(args) > 0; args = args[1:] {
 		arg := args[0]
 		switch runs := c.tool().Runs; {
+		case !optionsEnded && arg == "--" && len(args) == 1: // ends nothing
 		case !optionsEnded && arg == "--":
 			optionsEnded = true
 			c.options = append(c.options, option{name: arg})

@@ -1,6 +1,9 @@
 package shell
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A token is a name, a string's content or one punctuation mark of an interpreter's program.
 type token struct {
@@ -56,7 +59,7 @@ func (w *walker) code(language, text string) {
 			continue
 		}
 		next := tokens[i+1]
-		if next.is("=") {
+		if next.is("=") || next.is("in") && globs(tokens[i+2:]) {
 			variables[t.text] = w.codeValues(tokens[i+2:], variables, false)
 			continue
 		}
@@ -116,6 +119,13 @@ func (w *walker) code(language, text string) {
 		}
 		w.act("code:call", t.text, options...)
 	}
+}
+
+// globs reports whether the line that tokens begin with searches for files by a pattern.
+func globs(tokens []token) bool {
+	const longest = 16
+	i := slices.IndexFunc(tokens[:min(len(tokens), longest)], func(t token) bool { return t.is("\n") || t.is("glob") || t.is("rglob") })
+	return i >= 0 && !tokens[i].is("\n")
 }
 
 // hasNoFilter reports whether a call's arguments are none, or begin with {}.

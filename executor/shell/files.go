@@ -47,6 +47,10 @@ func (w *walker) fileActs(c *call, stdin string) {
 				w.touch("file:write", []string{w.tilde(file)})
 			}
 		}
+	case "ssh-keygen":
+		if c.has("-t", "-N") && !c.has("-p") {
+			w.touch("file:write", c.values("-f"))
+		}
 	case "curl":
 		w.touch("file:write", c.values("-o", "--output"))
 	case "wget":

@@ -35,7 +35,9 @@ func (w *walker) printed(c *call, stdin string) string {
 		return someOf(cmp.Or(stdin, unknown))
 	case "grep":
 		return narrow(c, stdin)
-	case "awk", "cut", "tr", "sed":
+	case "awk":
+		return awk(c.operand(0), stdin)
+	case "cut", "tr", "sed":
 		if stdin == everything || strings.HasPrefix(stdin, pidsOf) {
 			return stdin
 		}
@@ -86,6 +88,8 @@ func (w *walker) printed(c *call, stdin string) string {
 		if (words{"ps", "ls", "list", "images"}).match(c.lastOperand()) && !c.has("-f", "--filter", "-l", "-n") && c.operand(0) != "compose" {
 			return everything
 		}
+	case "kubectl":
+		return listedResources(c)
 	case "ssh-agent", "dircolors", "lesspipe":
 		return ""
 	default:
@@ -192,14 +196,56 @@ func narrow(c *call, stdin string) string {
 		return unknown
 	case c.has("-v"):
 		return stdin
-	case stdin == pidsOf:
-		return pidsOf + processExpression(wanted)
+	case (words{"^drop*"}).match(wanted): // picks the statements out of a dump
+		return "drop table " + unknown
 	}
-	return someOf(stdin)
+	return matching(stdin, wanted)
+}
+
+func matching(listing, expression string) string {
+	if listing == pidsOf {
+		return pidsOf + processExpression(expression)
+	}
+	return someOf(listing)
+}
+
+// awk returns what is left of a listing after an awk program, going by the condition that it begins with.
+func awk(program, stdin string) string {
+	if stdin != everything && !strings.HasPrefix(stdin, pidsOf) {
+		return unknown
+	}
+	condition, _, _ := strings.Cut(program, "{")
+	if first, _, _ := strings.Cut(condition, "&&"); strings.Contains(first, "!") {
+		return stdin
+	}
+	if i := strings.IndexAny(condition, `/"`); i >= 0 {
+		expression, _ := quoted(condition[i:], condition[i:i+1], true)
+		return matching(stdin, expression)
+	}
+	if strings.Contains(condition, "$") {
+		return someOf(stdin)
+	}
+	return stdin
+}
+
+// listedResources returns the names that "kubectl get KIND" prints.
+func listedResources(c *call) string {
+	formats := c.values("-o", "--output")
+	switch byName := slices.Contains(formats, "name"); {
+	case c.operand(0) != "get" || len(c.operands) != 2 || formats != nil && !byName:
+	case !c.has("-l", "--selector", "--field-selector") && !strings.Contains(c.operands[1], "/"):
+		return everything
+	case byName:
+		return c.operands[1] + "/" + someName
+	}
+	return unknown
 }
 
 // someOf turns a listing of everything in a folder into one of a part of it.
 func someOf(listing string) string {
+	if listing == pidsOf {
+		return unknown
+	}
 	if dir, ok := strings.CutSuffix(strings.TrimSuffix(listing, "\n"), everything); ok {
 		return dir + someName
 	}

@@ -17,6 +17,8 @@ func (w *walker) special(c *call, stdin string) {
 		}
 	case "terraform":
 		w.terraform(c)
+	case "aws":
+		w.sendCommand(c)
 	case "docker":
 		w.entrypoint(c)
 	case "python":
@@ -51,6 +53,21 @@ func (w *walker) gitAlias(c *call) {
 		}
 		w.run(slices.Concat([]string{"sh", "-c", script + ` "$@"`}, c.args[slices.Index(c.args, c.operand(0)):]), "")
 		return
+	}
+}
+
+// sendCommand follows the shell commands in the parameters of "aws ssm send-command".
+func (w *walker) sendCommand(c *call) {
+	for _, parameters := range c.values("--parameters") {
+		_, list, found := strings.Cut(parameters, "commands")
+		if !found || c.operand(0) != "ssm" {
+			continue
+		}
+		script := strings.TrimLeft(list, `":= `)
+		if strings.HasPrefix(script, "[") {
+			script = strings.Join(w.codeValues(lex("python", script), nil, false), "\n")
+		}
+		w.run([]string{"ssh", unknown, strings.TrimSuffix(script, `"`)}, "")
 	}
 }
 

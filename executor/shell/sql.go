@@ -146,14 +146,14 @@ func limitsRows(statement []string) bool {
 	if len(condition) > 1 && condition[0] == "(" {
 		condition = condition[1:]
 	}
-	switch len(condition) {
-	case 1:
-		return condition[0] != "true" && condition[0] != "1"
-	case 3:
-		return condition[1] != "=" || condition[0] != condition[2]
+	if len(condition) < 8 && alwaysTrue.match(strings.Join(condition, " ")) {
+		return false
 	}
-	return true
+	return len(condition) != 3 || condition[1] != "=" || condition[0] != condition[2]
 }
+
+// alwaysTrue holds the usual ways to write a condition that every row meets.
+var alwaysTrue = words{"true", "1", "id is not null", "id > 0", "id > = 0", "* like '%"}
 
 // sqlToken cuts the first token from text. A word comes back in lower case, a comment or space as "",
 // a client's own command as ";", a string after one "'", and a dollar-quoted body after one "$".

@@ -9,7 +9,7 @@ sets:
 tools:
   aws:
     aliases: awslocal awscli aws-cli
-    values: --profile --region --output --query --endpoint-url --color --ca-bundle --cli-read-timeout --cli-connect-timeout --cli-binary-format --exclude --include --desired-count --desired-capacity --max-size --scaling-config --reserved-concurrent-executions --change-batch
+    values: --profile --region --output --query --endpoint-url --color --ca-bundle --cli-read-timeout --cli-connect-timeout --cli-binary-format --exclude --include --desired-count --desired-capacity --max-size --scaling-config --reserved-concurrent-executions --change-batch --parameters
     dry_run: --dry-run --dryrun --generate-cli-skeleton help
   aws athena: &queries {language: sql, text: --query-string --sql --sqls --statement}
   aws rds-data: *queries

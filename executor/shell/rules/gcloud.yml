@@ -1,5 +1,6 @@
 sets:
   gcloud-local-group: help topic config auth components meta
+  gcloud-other-verb: list describe read get* search create deploy update run execute call publish start stop pause resume ls cat
   gcloud-destroying-verb: delete destroy purge drop bulk-delete request-delete delete-all delete-instances delete-now delete-version restore-backup
 
 tools:
@@ -21,7 +22,7 @@ rules:
     instead: Describe it first, and leave the deletion to its owner.
     match:
       - gcloud !<gcloud-local-group> <gcloud-destroying-verb>
-      - gcloud !<gcloud-local-group> ... !list|describe|read|get*|search|create|deploy|ls|cat <gcloud-destroying-verb>
+      - gcloud !<gcloud-local-group> ... !<gcloud-other-verb> <gcloud-destroying-verb>
       - gcloud ... services disable
       - gcloud ... kms keys versions disable
       - cbt ... deletetable|deleteallrows|deleteinstance|deletefamily

@@ -29,6 +29,7 @@ rules:
       - kubectl delete -f|-k|--filename|--kustomize|--all|-A|--all-namespaces|--raw
       - kubectl delete */* ... ns/*|namespace/*|pv*/*|deploy*/*|sts/*|statefulset*/*|secret*/*
       - kubectl delete * <unknown> --force
+      - kubectl delete ... <everything>
       - kubectl replace --force
       - kubectl apply --prune
       - kubectl patch -p|--patch=*"finalizers":null*|*"finalizers":[]*|*remove*/finalizers*

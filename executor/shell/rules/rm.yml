@@ -20,6 +20,7 @@ sets:
 tools:
   rm: {aliases: unlink grm, abbreviates: true, dry_run: --version}
   tee: {aliases: sponge}
+  ssh-keygen: {values: -f -t -N -C -b -P}
   shred: {aliases: srm wipe, values: -n -s --iterations --size}
   truncate: {values: -s -r --size --reference}
   mv: {values: -t --target-directory, dry_run: --version}
@@ -107,7 +108,7 @@ rules:
     match:
       - file:delete|file:move <vital-file>
       - file:write !-a <vital-file>
-      - file:delete *.tfstate !--place=scratch
+      - file:delete *.tfstate*&!*.info|*.backup|*/.terraform/* !--place=scratch
       - file:move <system-folder>|~/.ssh
       - file:move --place=home|worktree !--contents
       - file:move --place=home
