@@ -155,7 +155,7 @@ func (d *Document) decode(node *yaml.Node, v reflect.Value, key string) error {
 		v = v.Elem()
 	}
 	var err error
-	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
 	switch {
 	case !isText && (v.Kind() == reflect.Struct || v.Kind() == reflect.Map):
 		err = d.mapping(node, v, key)
@@ -164,7 +164,7 @@ func (d *Document) decode(node *yaml.Node, v reflect.Value, key string) error {
 	default:
 		err = d.scalar(node, v)
 	}
-	if value, ok := v.Addr().Interface().(validator); ok && err == nil {
+	if value, ok := reflect.TypeAssert[validator](v.Addr()); ok && err == nil {
 		err = value.validate()
 	}
 	return d.errorAt(node, key, err)

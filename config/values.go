@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -124,12 +125,12 @@ type User string
 
 // Lookup finds the account.
 func (u User) Lookup() (*user.User, error) {
-	account, err := user.Lookup(string(u))
-	if _, notNumber := strconv.ParseUint(string(u), 10, 31); err != nil && notNumber == nil {
-		if account, err = user.LookupId(string(u)); err != nil {
-			return &user.User{Uid: string(u), Gid: string(u), Username: string(u), HomeDir: "/"}, nil
-		}
+	name := string(u)
+	if _, err := strconv.ParseUint(name, 10, 32); err == nil {
+		account, _ := user.LookupId(name)
+		return cmp.Or(account, &user.User{Uid: name, Gid: name, Username: name, HomeDir: "/"}), nil
 	}
+	account, err := user.Lookup(name)
 	if err != nil {
 		return nil, fmt.Errorf("there is no user %q in /etc/passwd; a uid will do as well", u)
 	}

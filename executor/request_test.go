@@ -28,7 +28,7 @@ func TestAPanicEndsInAnOutcome(t *testing.T) {
 	ended := make(chan error)
 	go func() { ended <- s.Run(t.Context(), x.Deliver) }()
 	t.Cleanup(func() { <-ended })
-	defer x.Close(t.Context())
+	defer func() { _ = x.Close(t.Context()) }()
 
 	cfg.Services["api"].Command = config.Argv{} // which no file could say
 	for range 2 {

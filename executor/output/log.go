@@ -67,7 +67,7 @@ func (l *Log) rotate(limit config.Log) error {
 		return err
 	}
 	start, end := extent(live)
-	block := int64(st.Blksize)
+	block := int64(st.Blksize)       //nolint:unconvert // it is narrower on arm64
 	cut := (end - 1) / block * block // whole blocks, and never all of the file
 	if end-start < int64(limit.MaxSize) || cut <= start {
 		return nil

@@ -63,7 +63,7 @@ func New(file *config.Permissions, host Host) *Policy {
 	}
 	p := &Policy{Mode: file.Mode, Rules: slices.Concat(defaults, own), grants: newIndex(defaults, host), limits: newIndex(own, host)}
 	if file.Mode == config.Replace {
-		p.Rules = append(own, automatic)
+		p.Rules = slices.Concat(own, []Rule{automatic})
 		p.grants, p.limits = newIndex(p.Rules, host), newIndex(nil, host)
 	}
 	text, _ := json.Marshal(p) // it holds only text

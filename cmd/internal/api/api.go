@@ -86,5 +86,5 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// RoleHeader, set to "agent", gives up all rights beyond an agent's for one call.
+// RoleHeader gives up all rights beyond an agent's for one call. Its value is "agent".
 const RoleHeader = "Sermo-Role"

@@ -72,8 +72,8 @@ func (c *Client) Open(ctx context.Context, method, path string, body any) (io.Re
 
 	// One call on one connection needs none of http.Transport, whose goroutines
 	// cost a short-lived program more than the call itself.
-	_ = request.Write(conn) // a daemon that refuses early has still answered
-	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	_ = request.Write(conn)                                            // a daemon that refuses early has still answered
+	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // that would read a follow to its end; answer closes conn
 	if err != nil {
 		return nil, errors.Join(ErrLost, answer.Close())
 	}

@@ -21,7 +21,7 @@ type Capabilities struct {
 	Capabilities []Capability `json:"capabilities"`
 }
 
-// Call, posted to /v1/calls, runs a capability through the gate.
+// Call is posted to /v1/calls, and runs a capability through the gate.
 type Call struct {
 	Capability string      `json:"capability"`
 	Args       events.Args `json:"args,omitempty"`
@@ -42,7 +42,7 @@ type Called struct {
 	DryRun  bool            `json:"dry_run,omitempty"`
 }
 
-// Propose, posted to /v1/plans, is answered with a projector.Plan. So are
+// Propose is posted to /v1/plans, and answered with a projector.Plan. So are
 // GET /v1/plans/ID, and posts to /v1/plans/ID/approve (an events.Approval),
 // reject (a Reason) and execute, which waits for the end.
 type Propose struct {
@@ -64,13 +64,13 @@ type Reason struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Approvers, from GET /v1/approvers, is what a client needs in order to sign.
+// Approvers comes from GET /v1/approvers, and is what a client needs in order to sign.
 type Approvers struct {
 	Origin string   `json:"origin"`
 	Keys   []string `json:"keys"` // SHA256 fingerprints
 }
 
-// RunEvent, posted to /v1/runs, records a step of an agent's run.
+// RunEvent is posted to /v1/runs, and records a step of an agent's run.
 type RunEvent struct {
 	Run     string        `json:"run"`  // a ULID
 	Type    events.Type   `json:"type"` // RunStarted, ModelCall, Flagged or RunEnded
@@ -80,7 +80,7 @@ type RunEvent struct {
 	Result  events.Result `json:"result,omitempty"` // ok or failed
 }
 
-// Eval, posted to /v1/eval, is answered with its decision event.
+// Eval is posted to /v1/eval, and answered with its decision event.
 type Eval struct {
 	Command string   `json:"command"`
 	Cwd     string   `json:"cwd,omitempty"`
@@ -91,7 +91,7 @@ type Eval struct {
 	DryRun  bool     `json:"dry_run,omitempty"`
 }
 
-// IssueUnlock, posted to /v1/unlocks, is answered with its event.
+// IssueUnlock is posted to /v1/unlocks, and answered with its event.
 type IssueUnlock struct {
 	Unlock   events.Unlock   `json:"unlock"`
 	Approval events.Approval `json:"approval"`

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,7 +52,7 @@ func (s *supervisor) write(file, head, each string, n int) {
 }
 
 // daemon starts a peer, which is killed before the host's processes are.
-func (s *supervisor) daemon(argv ...string) *exec.Cmd {
+func (s *supervisor) daemon(argv ...string) {
 	cmd := s.Command(argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(s.b, cmd.Start())
@@ -62,7 +61,6 @@ func (s *supervisor) daemon(argv ...string) *exec.Cmd {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	return cmd
 }
 
 // next waits for a service to start.

@@ -91,11 +91,12 @@ func Run(o Options) error {
 			}
 			return <-done
 		case sig := <-signals:
-			if sig == syscall.SIGHUP {
+			switch {
+			case sig == syscall.SIGHUP:
 				go d.reloadOnSignal()
-			} else if d.serving.Err() != nil {
+			case d.serving.Err() != nil:
 				return errors.New("told twice to stop; the next daemon will close open requests as interrupted")
-			} else {
+			default:
 				d.quit()
 			}
 		}

@@ -13,9 +13,11 @@ import (
 	"testing"
 )
 
-// Root is the project's top folder, and Bin holds the built programs and the
-// fixture service. Main sets both.
-var Root, Bin string
+// Main sets these.
+var (
+	Root string // the project's top folder
+	Bin  string // holds the built programs and the fixture service
+)
 
 // Main is a TestMain that builds the programs first. Under the race detector the
 // daemon is built with it too.
