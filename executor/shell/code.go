@@ -1,9 +1,6 @@
 package shell
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // A token is a name, a string's content or one punctuation mark of an interpreter's program.
 type token struct {
@@ -55,11 +52,14 @@ func (w *walker) code(language, text string) {
 	usesSubprocess := strings.Contains(text, "subprocess")
 	throwawayDatabase := strings.Contains(text, ":memory:")
 	for i, t := range tokens {
+		if t.is("for") || t.is("[") { // a comprehension uses its variable before it names it
+			w.bindGlob(tokens[i:], variables)
+		}
 		if t.isString || i+1 == len(tokens) || wordLength(t.text) == 0 {
 			continue
 		}
 		next := tokens[i+1]
-		if next.is("=") || next.is("in") && globs(tokens[i+2:]) {
+		if next.is("=") {
 			variables[t.text] = w.codeValues(tokens[i+2:], variables, false)
 			continue
 		}
@@ -121,11 +121,21 @@ func (w *walker) code(language, text string) {
 	}
 }
 
-// globs reports whether the line that tokens begin with searches for files by a pattern.
-func globs(tokens []token) bool {
-	const longest = 16
-	i := slices.IndexFunc(tokens[:min(len(tokens), longest)], func(t token) bool { return t.is("\n") || t.is("glob") || t.is("rglob") })
-	return i >= 0 && !tokens[i].is("\n")
+// bindGlob gives the variable its pattern, if the line that tokens begin with has "for NAME in ...glob(PATTERN)".
+func (w *walker) bindGlob(tokens []token, variables map[string][]string) {
+	const longest = 32
+	in := 0
+	for i, t := range tokens[:min(len(tokens), longest)] {
+		switch {
+		case t.is("\n"):
+			return
+		case t.is("in"):
+			in = i
+		case in > 0 && (t.is("glob") || t.is("rglob")):
+			variables[tokens[in-1].text] = w.codeValues(tokens[in+1:], variables, false)
+			return
+		}
+	}
 }
 
 // hasNoFilter reports whether a call's arguments are none, or begin with {}.

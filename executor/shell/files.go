@@ -44,6 +44,9 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "dd":
 		for _, operand := range c.operands {
 			if file, ok := strings.CutPrefix(operand, "of="); ok {
+				if file == unknown && fills(c) {
+					file = "/dev/disk" + unknown
+				}
 				w.touch("file:write", []string{w.tilde(file)})
 			}
 		}
@@ -74,6 +77,12 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "du", "tree":
 		w.scan(c.operands, false)
 	}
+}
+
+// fills reports whether dd writes until its output is full, which is only ever done to a disk.
+func fills(dd *call) bool {
+	return slices.ContainsFunc(dd.operands, words{"if=/dev/zero", "if=/dev/*random"}.match) &&
+		!slices.ContainsFunc(dd.operands, words{"count=*"}.match)
 }
 
 // copy judges what cp, mv and ln overwrite, and what mv takes away.

@@ -39,6 +39,8 @@ func (w *walker) sql(client, text string, mysql bool) string {
 			if len(open[top]) > 0 && open[top][0] == "do" {
 				w.nested(func() string { return w.interpret(client, "sql", token[1:], "") })
 			}
+		case token[0] == '\'' && top > 0 && len(open[top]) == 0 && selectsText(open[top-1]):
+			open[top-1][1] = token // what the rows begin with
 		case token[0] == '\'' && buildsStatement(open):
 			w.nested(func() string { return w.interpret(client, "sql", token[1:]+" "+unknown, "") })
 			open[top] = append(open[top], token)
@@ -61,6 +63,10 @@ func (w *walker) sql(client, text string, mysql bool) string {
 		w.nested(func() string { return w.interpret(client, "sql", printed, "") })
 	}
 	return printed
+}
+
+func selectsText(statement []string) bool {
+	return len(statement) == 3 && statement[0] == "select" && (statement[1] == "format" || statement[1] == "concat")
 }
 
 // buildsStatement reports whether a string at this point begins SQL that the server will run.
