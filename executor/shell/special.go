@@ -44,7 +44,7 @@ func (w *walker) special(c *call, stdin string) {
 func (w *walker) gitAlias(c *call) {
 	for _, setting := range slices.Backward(c.values("-c")) {
 		name, text, _ := strings.Cut(setting, "=")
-		if name, ok := strings.CutPrefix(name, "alias."); !ok || name != c.operand(0) {
+		if name, ok := strings.CutPrefix(name, "alias."); !ok || name == "" || name != c.operand(0) {
 			continue
 		}
 		script, isShell := strings.CutPrefix(text, "!")
