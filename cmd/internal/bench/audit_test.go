@@ -92,7 +92,8 @@ func BenchmarkWriters(b *testing.B) {
 				if goal != "on disk" {
 					log, deliver := events.Log(j), func(e *events.Event) { reached.Store(e.Seq) }
 					if goal == "in the stream" {
-						log, deliver = watchedLog{j, &reached}, func(*events.Event) { <-ctx.Done() }
+						// The consumer only trickles: one that stood still would have the stream restarted.
+						log, deliver = watchedLog{j, &reached}, func(*events.Event) { <-time.After(time.Millisecond) }
 					}
 					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: log}, 0)
 					must(b, err)
