@@ -39,6 +39,7 @@ type Executor struct {
 	workers   map[string]*worker
 	listeners []func(*events.Event)
 	closing   bool
+	unsettled bool // requests of the last daemon are still open
 	working   int        // workers with something to do, and jobs
 	rested    *sync.Cond // on mu; signalled when working reaches zero
 }
@@ -59,6 +60,7 @@ func New(cfg *config.Config, p *policy.Policy, j *journal.Journal, state *projec
 		applied: map[uint64]chan struct{}{}, jobs: map[string]*Job{}, workers: map[string]*worker{},
 		reading: make(chan struct{}, 8), changing: make(chan struct{}, 8),
 	}
+	x.unsettled = len(state.Open) > 0
 	x.rested = sync.NewCond(&x.mu)
 	x.settings.Store(&settings{cfg, p})
 	// Operation locks die with the daemon that held them.

@@ -165,6 +165,7 @@ func (x *Executor) Recover() error {
 			return fmt.Errorf("cannot close the interrupted requests: %w", err)
 		}
 	}
+	x.View(func(*projector.State) { x.unsettled = false })
 	x.lookAtAll()
 	return nil
 }

@@ -100,6 +100,8 @@ func (x *Executor) register(job *Job) (first *Job, mayRepeat bool, err error) {
 	switch first := x.jobs[request.Request]; {
 	case first != nil:
 		return first, false, sameRequest(first.request, request)
+	case x.unsettled: // only a full disk keeps Recover from closing them
+		return nil, false, journal.ErrFull
 	case x.closing:
 		return nil, false, ErrClosing
 	case x.state.Service(request.Service).Busy >= maxQueue:

@@ -28,6 +28,8 @@ const (
 var shapes = sync.OnceValue(func() (all []*regexp.Regexp) {
 	for _, shape := range []string{
 		`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)`,
+		`()(?:[\w+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY-----`, // the tail of some text may start within a key
+		`()` + events.UnlockPrefix + `\w+`,
 		`(://[^/\s:@]*:)[^\s/]+(@)`,
 		`(://)[^/\s:@]{16,}(@)`,
 		`(?i)(cookie["']?\s*[:=]\s*["']?)[^\s"';]+(?:; ?[^\s"';=]+=[^\s"';]*)*`,
@@ -126,16 +128,19 @@ func (s *Secrets) add(v, stand string) {
 	slices.SortStableFunc(s.known, func(a, b secret) int { return cmp.Compare(len(b.value), len(a.value)) })
 }
 
-// Clean makes outside text fit to be signed: free of secrets, then clipped.
-func (s *Secrets) Clean(text string) string {
+// Strip removes the secrets from text of any length.
+func (s *Secrets) Strip(text string) string {
 	if text == "" {
 		return ""
 	}
 	for _, k := range s.known {
 		text = strings.ReplaceAll(text, k.value, k.stand)
 	}
-	return events.Clip(Shapes(text))
+	return Shapes(text)
 }
+
+// Clean makes outside text fit to be signed: free of secrets, then clipped.
+func (s *Secrets) Clean(text string) string { return events.Clip(s.Strip(text)) }
 
 // Clean is Secrets.Clean with no known values.
 func Clean(text string) string { return new(Secrets).Clean(text) }

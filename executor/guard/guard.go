@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -184,20 +183,14 @@ var programs = sync.OnceValue(func() []string {
 	return []string{daemon, filepath.Join(filepath.Dir(daemon), "sermo")}
 })
 
-var unlockKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(events.UnlockPrefix + `\w+`) })
-
 // clean makes a caller's text fit to be signed. Only the two ends of a long one
 // are kept, so only enough around those is searched for secrets.
 func clean(text string) string {
 	const margin = 8 * events.MaxText
 	if len(text) > 2*margin {
 		const half = events.MaxText/2 - 32
-		head, tail := strip(text[:margin]), strip(text[len(text)-margin:])
+		head, tail := redact.Shapes(text[:margin]), redact.Shapes(text[len(text)-margin:])
 		return events.Clip(fmt.Sprintf("%s\n[truncated: %d bytes in all]\n%s", head[:min(half, len(head))], len(text), tail[max(0, len(tail)-half):]))
 	}
-	return events.Clip(strip(text))
-}
-
-func strip(text string) string {
-	return redact.Shapes(unlockKey().ReplaceAllString(text, "[unlock key]"))
+	return redact.Clean(text)
 }
