@@ -27,12 +27,18 @@ fleet-demo: build
 tools:
 	testdata/tools/install.sh
 
+# Naming only the packages that have tests spares building the rest for the race detector.
 test: tools
-	go test -trimpath -race -timeout 14m -parallel 4 ./...
+	go test -trimpath -race -timeout 14m -parallel 4 $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
+# With the flags of the build, so that its compiled packages serve again.
+lint: export CGO_ENABLED = 0
+lint: export GOFLAGS += -trimpath
 lint:
-	go vet -trimpath ./... ./testdata/fixture
+	go vet ./... ./testdata/fixture
+	go -C testdata/collector vet .
 	golangci-lint run ./... ./testdata/fixture
+	cd testdata/collector && golangci-lint run
 
 supply-chain:
 	go mod verify

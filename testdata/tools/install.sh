@@ -18,6 +18,4 @@ if [ -n "$missing" ]; then
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing
 fi
-for setup in ./*.setup; do
-	[ ! -e "$setup" ] || "$setup"
-done
+printf '%s\n' ./*.setup | xargs -n 1 -P 0 env

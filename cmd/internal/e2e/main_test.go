@@ -24,3 +24,5 @@ func TestProcesses(t *testing.T) { hosttest.RunScripts(t, "process", nil) }
 func TestProcessesWithoutCgroups(t *testing.T) {
 	hosttest.RunScripts(t, "process", nil, "unshare", "--mount", "sh", "-c", `mount -t tmpfs none /sys/fs/cgroup && exec "$@"`, "sh")
 }
+
+func TestLimits(t *testing.T) { hosttest.RunScripts(t, "limits", nil) }
