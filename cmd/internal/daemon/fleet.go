@@ -20,6 +20,7 @@ import (
 	"sermo/events"
 	"sermo/events/stream/embedded"
 	"sermo/projector"
+	"sermo/signer/approval"
 )
 
 // fleet is the daemon's parts in a fleet: host, node of the hub, and witness.
@@ -36,6 +37,11 @@ type fleet struct {
 func checkFleet(c config.Fleet) (id *hub.Identity, node *natsserver.Options, err error) {
 	if c.Join != "" {
 		if id, err = member.ReadIdentity(string(c.Join)); err != nil {
+			return nil, nil, err
+		}
+	}
+	if c.Operators != "" {
+		if _, err := approval.ReadKeys(string(c.Operators)); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -53,12 +53,12 @@ func parsePairs(what string, words []string) (map[string]string, error) {
 type choice struct {
 	dir           *string
 	hosts, labels []string
-	all           bool
+	all, changes  bool
 }
 
 // choiceFlags declares them. A verb that changes hosts has to be told which.
 func choiceFlags(c *cli.Call, changes bool) *choice {
-	ch := &choice{dir: folderFlag(c), all: !changes}
+	ch := &choice{dir: folderFlag(c), changes: changes}
 	c.Flags.StringSliceVar(&ch.hosts, "host", nil, "only the hosts with these `NAMES`, in this order")
 	c.Flags.StringSliceVar(&ch.labels, "label", nil, "only the hosts with all of these labels, as `NAME=VALUE`")
 	if changes {
@@ -67,8 +67,10 @@ func choiceFlags(c *cli.Call, changes bool) *choice {
 	return ch
 }
 
+func (ch *choice) narrows() bool { return len(ch.hosts)+len(ch.labels) > 0 }
+
 func (ch *choice) open() (*hub.Fleet, []string, error) {
-	if !ch.all && len(ch.hosts)+len(ch.labels) == 0 {
+	if ch.changes && !ch.all && !ch.narrows() {
 		return nil, nil, cli.Usagef("say which hosts, with --host, --label or --all")
 	}
 	labels, err := parsePairs("label", ch.labels)
@@ -81,7 +83,7 @@ func (ch *choice) open() (*hub.Fleet, []string, error) {
 	}
 	known := f.Hosts()
 	names := known
-	if ch.hosts != nil {
+	if len(ch.hosts) > 0 {
 		names = ch.hosts
 	}
 	var hosts []string
@@ -95,7 +97,7 @@ func (ch *choice) open() (*hub.Fleet, []string, error) {
 			hosts, seen[name] = append(hosts, name), true
 		}
 	}
-	if hosts == nil {
+	if hosts == nil && (ch.changes || ch.narrows()) {
 		return nil, nil, cli.Usagef("no host matches; sermo fleet status lists them with their labels")
 	}
 	return f, hosts, nil

@@ -107,7 +107,7 @@ func history(c *cli.Call) func([]string) error {
 			return err
 		}
 		var subjects []string
-		if len(choice.hosts)+len(choice.labels) > 0 {
+		if choice.narrows() {
 			for _, host := range hosts {
 				subjects = append(subjects, client.Subject(host))
 			}

@@ -94,7 +94,20 @@ func Each(hosts []string, do func(i int, host string)) {
 // Prepare returns the hub's stream. It makes that and the readers' consumers if
 // they are missing, as on a new hub.
 func (c *Client) Prepare(ctx context.Context) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	for deadline := time.Now().Add(15 * time.Second); ; { // long enough for an election, during which a call is just lost
+		stream, err := c.prepare(ctx)
+		if err == nil {
+			return stream, nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, fmt.Errorf("cannot use the hub's stream: %w\nmore than half of the hub's nodes have to be up", err)
+		}
+		<-time.After(100 * time.Millisecond)
+	}
+}
+
+func (c *Client) prepare(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	stream, err := c.js.Stream(ctx, Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -110,10 +123,7 @@ func (c *Client) Prepare(ctx context.Context) (jetstream.Stream, error) {
 			}
 		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the hub's stream: %w\nmore than half of the hub's nodes have to be up", err)
-	}
-	return stream, nil
+	return stream, err
 }
 
 // Block is one message of the stream.
