@@ -34,7 +34,7 @@ type feed struct {
 }
 
 const (
-	ahead     = 4096                   // events that a feed holds, besides one block
+	ahead     = 4096                   // events by which a writer may lead its reader, besides one block
 	settle    = 10 * time.Millisecond  // between looks at a consumer that is acknowledging
 	saveEvery = 200 * time.Millisecond // the acknowledgements that a crash can forget
 )

@@ -83,6 +83,13 @@ func (s *Stream) publish(ctx context.Context) error {
 	n := s.session
 	n.caughtUp.Store(n.last >= s.delivered.Load())
 	return follow(ctx, s.Log, n.last, func(block []byte) error {
+		for n.last > s.delivered.Load()+ahead { // keeps what the consumer will read in the store's cache
+			select {
+			case <-s.progress:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 		if err := n.write(ctx, block); err != nil {
 			return err
 		}

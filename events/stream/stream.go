@@ -51,6 +51,7 @@ type Stream struct {
 	session   *session
 	delivered atomic.Uint64 // seq of the last event that the daemon's consumer got
 	failedAt  uint64        // and what that was when the last session ended
+	progress  chan struct{}
 }
 
 // ErrAhead means that the stream has events that the log has lost.
@@ -59,7 +60,7 @@ var ErrAhead = errors.New("the stream is ahead of the journal, which was cut bac
 // Open starts the server and reconciles its stream with the log. Delivery will
 // begin with the event after the given seq.
 func Open(o Options, after uint64) (*Stream, error) {
-	s := &Stream{Options: o}
+	s := &Stream{Options: o, progress: make(chan struct{}, 1)}
 	s.delivered.Store(after)
 	return s, s.restart(nil)
 }
@@ -131,6 +132,7 @@ func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error
 		}
 		deliver(e)
 		s.delivered.Store(e.Seq)
+		signal(s.progress)
 		return nil
 	})
 }

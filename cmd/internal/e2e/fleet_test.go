@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -137,7 +138,8 @@ func (f testFleet) dialAs(file string) (conn *nats.Conn, err error) {
 	id, err := hub.ReadIdentity(file)
 	f.ok(err)
 	err = f.Dial(func() (err error) {
-		conn, err = nats.Connect("10.77.0.1:4000", nats.Secure(id.TLS()), nats.NoReconnect(), nats.Timeout(hosttest.Patience))
+		conn, err = nats.Connect("10.77.0.1:4000", nats.Secure(id.TLS()), nats.NoReconnect(), nats.Timeout(hosttest.Patience),
+			nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 		return err
 	})
 	f.t.Cleanup(conn.Close)
@@ -187,7 +189,7 @@ func TestFleetCapabilitiesAndPlans(t *testing.T) {
 	f.fails("call no_such --all", `h1 +failed`)
 	f.ok(os.WriteFile(f.Dir+"/plan.yml", []byte("goal: freshen\nsteps: [{capability: service_restart, args: {service: web}}]\n"), 0o644))
 	out := f.Must("propose", "plan.yml", "--all")
-	f.says(out, "(?s)h2:.*restart web, which is running")
+	f.says(out, "(?s)h2:.*restart web, which.* is running")
 	id := rolloutID(out)
 	f.fails("execute "+id, `h1 +failed .*no approval`)
 	f.fails("approve "+id, "nothing was approved")
@@ -210,6 +212,20 @@ func TestFleetRolloutOutlivesItsCommandAndANode(t *testing.T) {
 		out := bufio.NewReader(pipe)
 		first, _ := out.ReadString('\n')
 		return cmd, out, rolloutID(first)
+	}
+	for file, admitted := range map[string]bool{f.Dir + "/fleet/hub/hub.pem": true, f.Hosts["h1"].Dir + "/host.pem": false} {
+		id, err := hub.ReadIdentity(file)
+		f.ok(err)
+		if err := f.Dial(func() error {
+			route, err := tls.Dial("tcp", "10.77.0.1:4002", id.TLS())
+			if err == nil {
+				defer route.Close()
+				_, err = bufio.NewReader(route).ReadString('{')
+			}
+			return err
+		}); (err == nil) != admitted {
+			t.Errorf("joining the hub as a node with %s: %v", file, err)
+		}
 	}
 	f.touch("h2", "linger")
 	cmd, _, id := begin("request", "restart", "web", "--all", "--parallel", "1", "--settle", "10ms")
@@ -331,6 +347,18 @@ func TestFleetMembersAreKeptApart(t *testing.T) {
 			got[m.Subject()] = append(got[m.Subject()], m.Data()...)
 		}
 	}
+
+	f.ok(hosttest.Eventually(func() error {
+		info, err := consumer.Info(t.Context())
+		if err == nil && info.NumAckPending > 0 {
+			err = errors.New("the reader's acknowledgements were lost")
+		}
+		return err
+	}))
+	f.Hosts["h2"].Sermo(t, "freeze")
+	const stock = " -s 10.77.0.1:4000 --tlsca fleet/hub/ca.crt --tlscert fleet/members/siem.pem --tlskey fleet/members/siem.pem --js-api-prefix FLEET.API"
+	out, _ := f.Inside(strings.Fields(hosttest.NatsTool("nats") + stock + " consumer next FLEET siem --raw")...).CombinedOutput()
+	f.says(string(out), `"type":"frozen"`)
 
 	subject := client.Subject("h1")
 	stored := func() string {

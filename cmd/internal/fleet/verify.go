@@ -10,6 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
 	"sermo/cmd/internal/fleet/hub"
@@ -42,36 +45,57 @@ func verifyFleet(c *cli.Call) func([]string) error {
 		if err != nil {
 			return err
 		}
-		if _, err := client.Prepare(c); err != nil {
+		if _, err := client.Prepare(c); err != nil { // so that hosts can catch up with a new hub
 			return err
 		}
 		reports := make([]*hub.Report, len(hosts))
 		hub.Each(hosts, func(i int, host string) { reports[i] = copiedReport(c, client, host, wait.D()) })
+		stream, err := client.Prepare(c)
+		if err != nil {
+			return err
+		}
 
+		proofs := make([]proof, len(hosts))
 		var line cli.StatusLine
-		rows, failed := [][]string{{"HOST", "LOG", "DETAIL"}}, false
+		var group errgroup.Group
+		group.SetLimit(8)
 		for i, host := range hosts {
 			line.Show(fmt.Sprintf("verifying %s, %d of %d", host, i+1, len(hosts)))
-			p, word := proof{Host: host, Verified: true}, "verified"
-			if p.Report, err = prove(c, client, host, findings[host], reports[i]); err != nil {
-				p.Verified, p.Message, word, failed = false, err.Error(), "FAILED", true
-			} else {
-				p.Message = fmt.Sprintf("events %d to %d, %s", p.First, p.Through, events.Count(p.Requests, "request"))
-				if findings[host].Accepted == "" {
-					p.Message += "; no witness has vouched for it, so the host could have replaced this copy"
-				} else if reports[i] == nil {
-					p.Message += "; it did not answer, and may have more"
-				}
+			group.Go(func() error {
+				proved, err := prove(c, stream, client.Subject(host), findings[host], reports[i])
+				proofs[i] = newProof(host, proved, err, findings[host].Accepted != "", reports[i] != nil)
+				return err
+			})
+		}
+		err = group.Wait()
+		line.Clear()
+		rows := [][]string{{"HOST", "LOG", "DETAIL"}}
+		for _, p := range proofs {
+			word := "FAILED"
+			if p.Verified {
+				word = "verified"
 			}
-			rows = append(rows, []string{host, word, p.Message})
+			rows = append(rows, []string{p.Host, word, p.Message})
 			c.PrintJSON(p)
 		}
-		line.Clear()
-		if c.Printf("%s", api.Table(rows)); failed {
+		if c.Printf("%s", api.Table(rows)); err != nil {
 			return cli.Exit(api.ExitFailed)
 		}
 		return nil
 	}
+}
+
+func newProof(host string, proved *verify.Report, err error, witnessed, answered bool) proof {
+	if err != nil {
+		return proof{Host: host, Message: err.Error()}
+	}
+	message := fmt.Sprintf("events %d to %d, %s", proved.First, proved.Through, events.Count(proved.Requests, "request"))
+	if !witnessed {
+		message += "; no witness has vouched for it, so the host could have replaced this copy"
+	} else if !answered {
+		message += "; it did not answer, and may have more"
+	}
+	return proof{host, true, message, proved}
 }
 
 // copiedReport returns a report of the host's, once the hub has had time to get
@@ -92,7 +116,7 @@ func copiedReport(ctx context.Context, client *hub.Client, host string, wait tim
 
 // prove verifies the hub's copy as verify-audit would, against the checkpoint that
 // the witness holds and the one that the host reports.
-func prove(ctx context.Context, client *hub.Client, host string, found witness.Finding, report *hub.Report) (proved *verify.Report, err error) {
+func prove(ctx context.Context, stream jetstream.Stream, subject string, found witness.Finding, report *hub.Report) (proved *verify.Report, err error) {
 	if found.Fault != "" {
 		return nil, errors.New("the witness found that it " + found.Fault)
 	}
@@ -110,7 +134,7 @@ func prove(ctx context.Context, client *hub.Client, host string, found witness.F
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	if err := download(ctx, client, host, key.Origin, dir); err != nil {
+	if err := download(ctx, stream, subject, key.Origin, dir); err != nil {
 		return nil, err
 	}
 	for _, note := range notes {
@@ -127,16 +151,12 @@ func prove(ctx context.Context, client *hub.Client, host string, found witness.F
 
 // download writes the hub's copy of one log into dir as a journal, through its
 // last checkpoint.
-func download(ctx context.Context, client *hub.Client, host, origin, dir string) error {
-	stream, err := client.Prepare(ctx)
-	if err != nil {
-		return err
-	}
+func download(ctx context.Context, stream jetstream.Stream, subject, origin, dir string) error {
 	var file *os.File
 	defer func() { _ = file.Close() }()
 	var commit []byte
 	var first uint64
-	_, err = hub.Read(ctx, stream, []string{client.Subject(host)}, 0, false, func(b hub.Block) (err error) {
+	_, err := hub.Read(ctx, stream, []string{subject}, 0, false, func(b hub.Block) (err error) {
 		if b.Origin != origin {
 			return nil
 		}
