@@ -90,6 +90,9 @@ func (s *Stream) publish(ctx context.Context) error {
 				return ctx.Err()
 			}
 		}
+		if !n.inMemory && !hasSpace(s.Dir) { // the store may stall on a full disk, and say nothing
+			return errors.New("the disk is full")
+		}
 		if err := n.write(ctx, block); err != nil {
 			return err
 		}

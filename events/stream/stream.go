@@ -103,15 +103,14 @@ func (s *Stream) Run(ctx context.Context, deliver func(*events.Event)) error {
 		began := time.Now()
 		err := group.Wait()
 		s.session.server.Close()
-		if ctx.Err() != nil {
-			return nil
-		}
 		if time.Since(began) < patience && s.delivered.Load() == s.failedAt { // a restart has not helped
 			select {
 			case <-ctx.Done():
-				return nil
 			case <-time.After(time.Second):
 			}
+		}
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the session ended because it was told to
 		}
 		s.failedAt = s.delivered.Load()
 		if err := s.restart(err); err != nil {

@@ -110,9 +110,9 @@ func (h *streamHost) drain(user string, from int, options ...nats.Option) int {
 	return len(lines) + 1
 }
 
-func (h *streamHost) awaitSaved(user string, next int) {
+func (h *streamHost) awaitSaved(next int) {
 	h.ok(hosttest.Eventually(func() error {
-		if text, _ := os.ReadFile(h.Paths.State.Join("subscribers", user)); !bytes.HasPrefix(text, fmt.Appendf(nil, "%020d", next-1)) {
+		if text, _ := os.ReadFile(h.Paths.State.Join("subscribers", "siem")); !bytes.HasPrefix(text, fmt.Appendf(nil, "%020d", next-1)) {
 			return fmt.Errorf("the position is %q", text)
 		}
 		return nil
@@ -124,8 +124,8 @@ func TestSubscriberKeepsItsPlace(t *testing.T) {
 	next := h.drain("siem", 1)
 	for _, upset := range []func(){
 		func() { h.ok(h.End(syscall.SIGTERM)) },
-		func() { h.awaitSaved("siem", next); h.Kill() },
-		func() { h.awaitSaved("siem", next); h.Kill(); h.ok(os.RemoveAll(h.Paths.State.Join("stream"))) },
+		func() { h.awaitSaved(next); h.Kill() },
+		func() { h.awaitSaved(next); h.Kill(); h.ok(os.RemoveAll(h.Paths.State.Join("stream"))) },
 	} {
 		h.Sermo(t, "request", "restart", "web")
 		upset()
@@ -272,11 +272,11 @@ func TestSubscribersFollowReload(t *testing.T) {
 	if _, err := h.dial("other", "other-secret", trust); !errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("a user who was removed: %v", err)
 	}
-	clear, err := net.Dial("tcp", h.address)
+	plain, err := net.Dial("tcp", h.address)
 	h.ok(err)
-	defer clear.Close()
-	fmt.Fprint(clear, "CONNECT {\"user\":\"siem\",\"pass\":\"siem-secret\"}\r\nPING\r\n")
-	for answers := bufio.NewScanner(clear); answers.Scan(); {
+	defer plain.Close()
+	fmt.Fprint(plain, "CONNECT {\"user\":\"siem\",\"pass\":\"siem-secret\"}\r\nPING\r\n")
+	for answers := bufio.NewScanner(plain); answers.Scan(); {
 		if answers.Text() == "PONG" {
 			t.Fatal("a client was let in without TLS")
 		}
@@ -303,7 +303,7 @@ func TestSubscriberWithTheNatsCLI(t *testing.T) {
 			t.Errorf("%v: got\n%s\nwant\n%s", err, out, want)
 		}
 		next += len(part)
-		h.awaitSaved("siem", next)
+		h.awaitSaved(next)
 	}
 	for args, want := range map[string]string{"stream info SERMO": "sermo.>", "consumer info SERMO siem": "Explicit", "consumer ls SERMO": "siem"} {
 		if out, err := cli(args); err != nil || !strings.Contains(out, want) {
@@ -349,7 +349,7 @@ func TestSubscriberExample(t *testing.T) {
 			}
 		}
 		from = len(lines)
-		h.awaitSaved("siem", from+1)
+		h.awaitSaved(from+1)
 		stop()
 		_ = cmd.Wait()
 	}
