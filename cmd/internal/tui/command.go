@@ -10,8 +10,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -52,7 +50,7 @@ func setup(c *cli.Call) func([]string) error {
 			return err
 		}
 		s.gate.approver.TTL = ttl.D()
-		s.dryRun = !slices.Contains([]string{"", "0", "false"}, strings.ToLower(os.Getenv("SERMO_DRY_RUN")))
+		s.dryRun = cli.DryRunByEnvironment()
 		s.run.settings.DryRun = s.dryRun
 		return s.show(c)
 	}
