@@ -39,7 +39,7 @@ type Executor struct {
 	workers   map[string]*worker
 	listeners []func(*events.Event)
 	closing   bool
-	unsettled bool // requests of the last daemon are still open
+	unsettled bool       // requests of the last daemon are still open
 	working   int        // workers with something to do, and jobs
 	rested    *sync.Cond // on mu; signalled when working reaches zero
 }

@@ -23,7 +23,7 @@ import (
 
 func verifyAudit(c *cli.Call) func([]string) error {
 	pubkey := c.Flags.String("pubkey", "", "the public `KEY`, as a file or a literal, in note, OpenSSH or hex form (required)")
-	held := c.Flags.String("checkpoint", "", "a `FILE` from audit-checkpoint, which the log must extend")
+	held := c.Flags.StringArray("checkpoint", nil, "a `FILE` from audit-checkpoint, which the log must extend")
 	return func(args []string) (err error) {
 		var o verify.Options
 		if o.Key, err = readKey(*pubkey); err != nil {
@@ -86,9 +86,13 @@ func readKey(arg string) (signer.PublicKey, error) {
 	return key, nil
 }
 
-func readCheckpoint(path string) (*signer.Checkpoint, error) {
-	if path == "" {
+func readCheckpoint(paths []string) (*signer.Checkpoint, error) {
+	if len(paths) == 0 {
 		return nil, nil
+	}
+	path := paths[0]
+	if path == "" || len(paths) > 1 { // such as a variable that was not set
+		return nil, cli.Usagef("--checkpoint takes one file; verify once for each")
 	}
 	text, err := readSmall(path)
 	if err != nil {
@@ -99,6 +103,9 @@ func readCheckpoint(path string) (*signer.Checkpoint, error) {
 		note = e.Note
 	}
 	held, err := signer.ParseCheckpoint(note)
+	if err == nil && strings.Count(note, "\n— ") > 1 {
+		err = errors.New("it holds more than one; keep each in a file of its own")
+	}
 	if err != nil {
 		return nil, cli.Usagef("cannot use --checkpoint %s: %w\nsermo audit-checkpoint prints one", path, err)
 	}

@@ -31,13 +31,15 @@ var shapes = sync.OnceValue(func() (all []*regexp.Regexp) {
 		`()(?:[\w+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY-----`, // the tail of some text may start within a key
 		`()` + events.UnlockPrefix + `\w+`,
 		`(://[^/\s:@]*:)[^\s/]+(@)`,
+		`(://[\w.-]+:)\d*[^\s\d/][^\s@?]*(@)`, // with a slash in it, and so not a port and a path
 		`(://)[^/\s:@]{16,}(@)`,
 		`(?i)(cookie["']?\s*[:=]\s*["']?)[^\s"';]+(?:; ?[^\s"';=]+=[^\s"';]*)*`,
 		`(?i)(authorization["']?\s*[:=]\s*["']?(?:[a-z]+ )?)[^\s"']+`,
 		`(?i)(\bbearer )[\w.~+/=-]{8,}`,
-		`(?i)(` + secretWord + `["']?\s*=\s*)` + value,
+		`(?i)(` + secretWord + `["']?\s*=\s*)` + value + `(?:,[^\s"'&;,=]+\b)*`,
 		`((?:PASSWORD|SECRET|TOKEN)_[A-Z0-9_]+=)(?:"[^"\n]*"|'[^'\n]*'|[^\s"'&;,/][^\s"'&;,]*)`,
-		`(?i)((?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)["']?:[ \t]*)` + value,
+		`(?i)((?:password|passwd|passphrase|secret|token|\bpass|(?:api|access|auth|private|secret)[_-]?key)\\?["']?:[ \t]*)(?:\\"[^"\n]*"|` + value + `)`,
+		`(?i)(\b(?:set|config) \w*(?:secret|password|token)\w* )` + value,
 		`(?i)([?&](?:key|sig|code)=)` + value,
 		`(?i)(\s--?[\w-]*` + secretWord + `[ \t]+)(?:"[^"\n]*"|'[^'\n]*'|[^\s"'-]\S*)`,
 		`(?i)(\b(?:identified by|password)\s+)(?:'[^'\n]*'|"[^"\n]*")`,
@@ -77,11 +79,17 @@ type secret struct{ value, stand string }
 // too short to be worth hiding, stay unless the name says otherwise.
 func (s *Secrets) AddEnv(env map[string]string) {
 	for name, v := range env {
-		if secretName().MatchString(name) || len(v) >= 8 && !strings.HasPrefix(v, "/") {
+		if secretName().MatchString(name) || len(v) >= 6 && !isPath(v) {
 			s.add(v, "[$"+name+"]")
 		}
 		s.AddURL(v)
 	}
+}
+
+// isPath tells a path from a secret that happens to start with a slash.
+func isPath(v string) bool {
+	top, _, _ := strings.Cut(strings.TrimPrefix(v, "/"), "/")
+	return strings.HasPrefix(v, "/") && strings.Trim(top, "abcdefghijklmnopqrstuvwxyz") == ""
 }
 
 // AddArgs learns the values of a command's secret-looking options and URLs.

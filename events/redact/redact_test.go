@@ -20,7 +20,9 @@ func TestShapes(t *testing.T) {
 		"ALTER USER a WITH PASSWORD '%'", "CREATE USER a IDENTIFIED BY '%'", "mysql -u root -p% db", "sshpass -p % ssh h",
 		"docker login -u a -p %", "redis-cli -h x -a % ping", "curl -u admin:% h", "https://hooks.slack.com/services/T0/B0/%",
 		"ghp_%", "sk-%", "eyJhbGciOiJI.%.abc", "-----BEGIN OPENSSH PRIVATE KEY-----\n%\n-----END OPENSSH PRIVATE KEY-----",
-		"-----BEGIN RSA PRIVATE KEY-----\n%",
+		"-----BEGIN RSA PRIVATE KEY-----\n%", "%\n-----END RSA PRIVATE KEY-----", "sermo-unlock-%",
+		"postgres://app:Zm9v/%@db", `curl -d "{\"password\":\"%\"}"`, "aws configure set aws_secret_access_key %",
+		"X-Auth-Key: %", "openssl rsa -passin pass:%", "PGPASSWORD=ab,% psql",
 	} {
 		got := redact.Clean("failed: " + strings.ReplaceAll(text, "%", secret))
 		if strings.Contains(got, secret) || !strings.HasPrefix(got, "failed: ") || !strings.Contains(got, "[redacted]") {
@@ -33,7 +35,7 @@ func TestReasonsStayReadable(t *testing.T) {
 	for _, text := range []string{
 		`nginx: [emerg] unknown directive "servr" in /etc/nginx/nginx.conf:14`,
 		`FATAL: password authentication failed for user "app"`, "dial tcp 127.0.0.1:5432: connection refused",
-		"docker run -u 1000:1000 -p 80:80 img", "mkdir -p /srv/app", "TOKEN_FILE=/run/token", "http://user@host/path?page=2",
+		"docker run -u 1000:1000 -p 80:80 img", "mkdir -p /srv/app", "TOKEN_FILE=/run/token", "http://user@host/path?page=2", "http://host:8080/by/me@example",
 	} {
 		if got := redact.Clean(text); got != text {
 			t.Errorf("%s became %s", text, got)
@@ -43,13 +45,14 @@ func TestReasonsStayReadable(t *testing.T) {
 
 func TestKnownSecrets(t *testing.T) {
 	var s redact.Secrets
-	s.AddEnv(map[string]string{"LICENCE": "open sesame/42", "LONGER": "open sesame/42 too", "PIN_PASS": `a"b1`, "MODE": "prod", "DATA": "/var/lib/app", "DSN": "pg://u:p%40ssw@h/db"})
+	s.AddEnv(map[string]string{"LICENCE": "open sesame/42", "LONGER": "open sesame/42 too", "PIN_PASS": `a"b1`, "MODE": "prod", "PIN": "hunter2", "B64": "/K7MDENG", "DATA": "/var/lib/app", "DSN": "pg://u:p%40ssw@h/db"})
 	s.AddArgs([]string{"app", "--auth-token", "tok1", "--secret=tok2", "--port", "8080"})
 	s.AddURL("https://h/health?code=abcdefgh&page=1234")
 	for text, want := range map[string]string{
 		"bad open sesame/42 too and open sesame/42": "bad [$LONGER] and [$LICENCE]",
 		`GET /open+sesame%2F42, "a\"b1"`:            `GET /[$LICENCE], "[$PIN_PASS]"`,
 		"prod /var/lib/app 8080 1234":               "prod /var/lib/app 8080 1234",
+		"hunter2 /K7MDENG":                          "[$PIN] [$B64]",
 		"p@ssw tok1 tok2 abcdefgh":                  "[redacted] [redacted] [redacted] [redacted]",
 	} {
 		if got := s.Clean(text); got != want {

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"sermo/config"
+	"sermo/events"
 )
 
 func toFile(spec config.Sink) route {
@@ -21,6 +22,35 @@ func toFile(spec config.Sink) route {
 		output: &file{path: string(spec.File)}, maxSize: math.MaxInt, maxBatch: math.MaxInt,
 		encode: func(b []byte, e *entry) ([]byte, error) { return append(format(b, e), '\n'), nil },
 	}
+}
+
+// copiedThrough returns the seq at which a file sink's file ends, if that is in a
+// line of this log. Going on from there spares the copy repeats after a crash,
+// with which it would not verify.
+func (s *sink) copiedThrough() uint64 {
+	f, err := os.OpenFile(string(s.spec.File), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return 0
+	}
+	defer f.Close()
+	size, _ := f.Seek(0, io.SeekEnd)
+	tail := make([]byte, min(size, 64<<10))
+	_, _ = f.ReadAt(tail, size-int64(len(tail)))
+	last := tail[bytes.LastIndexByte(bytes.TrimSuffix(tail, []byte("\n")), '\n')+1:]
+	var h events.Head
+	line, whole := bytes.CutSuffix(last, []byte("\n"))
+	if _, end := s.log.Bounds(); !whole || events.Peek(line, &h) != nil || h.Seq > end || f.Sync() != nil {
+		return 0
+	}
+	reader, err := s.log.Read(h.Seq - 1)
+	if err != nil {
+		return 0
+	}
+	defer reader.Close()
+	if block, _ := reader.Next(s.stopped); !bytes.HasPrefix(block, last) {
+		return 0
+	}
+	return h.Seq
 }
 
 // file appends to whichever file has its path. It is open for one round at a time.

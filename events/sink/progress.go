@@ -63,10 +63,19 @@ func (s *sink) resume() {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		slog.Warn("cannot read a sink's cursor, so it starts again", "sink", s.name, "cause", err)
 	}
-	if origin := s.log.Origin(); err != nil || c.Origin != origin || c.Seq > last {
-		c.Origin, c.Seq = origin, s.start(err != nil)
+	before, origin := c, s.log.Origin()
+	if c.Origin == origin && c.Seq > last {
+		slog.Warn("a sink's cursor is past the end of the log, so it starts again", "sink", s.name, "seq", c.Seq, "end", last)
+	}
+	if err != nil || c.Origin != origin || c.Seq > last {
+		c.Origin, c.Seq = origin, s.start(errors.Is(err, fs.ErrNotExist))
+	} else {
+		c.Seq = max(c.Seq, s.copiedThrough())
 	}
 	s.update(func() { s.cursor = c })
+	if end := s.log.SealedEnd(before.Origin); end > before.Seq {
+		s.lose(end-before.Seq, fmt.Sprintf("the log %s was sealed with events %d to %d unsent", before.Origin, before.Seq+1, end))
+	}
 }
 
 // start returns the seq after which a sink with no place in this log begins.

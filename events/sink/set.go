@@ -19,7 +19,7 @@ import (
 	"sermo/events"
 )
 
-// Log is the signed log, and two things that its index can look up.
+// Log is the signed log, and what its index can look up.
 type Log interface {
 	events.Log
 	// Began returns the first event of the request or run that end closes, or nil
@@ -27,6 +27,8 @@ type Log interface {
 	Began(end *events.Event) (*events.Event, error)
 	// Configured returns the seq at which the configuration in force was recorded.
 	Configured() (uint64, error)
+	// SealedEnd returns the last seq of an earlier log, or 0.
+	SealedEnd(origin string) uint64
 }
 
 // Set is the sinks of one daemon.

@@ -34,6 +34,7 @@ type rig struct {
 
 func (r *rig) Began(*events.Event) (*events.Event, error) { return nil, nil }
 func (r *rig) Configured() (uint64, error)                { return r.configured, nil }
+func (r *rig) SealedEnd(string) uint64                    { return 0 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()

@@ -163,9 +163,16 @@ func (o *syslog) settle(ctx context.Context) (err error) {
 	return nil
 }
 
+var errNotSyslog = errors.New("it answered, which a syslog receiver never does; check the port, and tcp:// against tls://")
+
 // hangUp ends our half of the stream, and waits for the receiver to end its own.
 // A socket that is closed with bytes unread resets the connection instead.
 func (o *syslog) hangUp() error {
+	// One that has hung up already may have thrown away all that it read.
+	_ = o.conn.SetReadDeadline(time.Now().Add(time.Millisecond))
+	if _, err := o.conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return cmp.Or(err, errNotSyslog)
+	}
 	_ = o.conn.SetDeadline(time.Now().Add(patience))
 	if o.tls != nil {
 		if err := o.conn.CloseWrite(); err != nil {
@@ -176,8 +183,10 @@ func (o *syslog) hangUp() error {
 		return err
 	}
 	// Through TLS first, where a refusal of our certificate comes as an alert.
-	if _, err := io.Copy(io.Discard, o.conn); err != nil {
+	if said, err := io.Copy(io.Discard, o.conn); err != nil {
 		return err
+	} else if said > 0 {
+		return errNotSyslog
 	}
 	_, err := io.Copy(io.Discard, o.socket)
 	return err

@@ -146,6 +146,12 @@ func plain(names ...string) bool {
 
 // commit writes the events and their checkpoint. The caller holds j.writing.
 func (j *Journal) commit(bodies [][]byte) error {
+	if j.failure != nil {
+		return j.failure
+	}
+	if err := j.checkInPlace(); err != nil {
+		return j.fail(err)
+	}
 	if size := j.active().size; size >= j.SegmentSize {
 		if err := j.roll(); err != nil && size >= math.MaxInt32 { // until then, go on in this file
 			return fmt.Errorf("cannot start a new file in the journal: %w", err)

@@ -115,3 +115,15 @@ func digestLog(dir string) (string, error) {
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)), nil
 }
+
+// SealedEnd returns the last seq that this host signed in the sealed log with the
+// given origin, or 0 if it knows of none.
+func (j *Journal) SealedEnd(origin string) uint64 {
+	sealed, _ := os.ReadDir(j.sealedDir())
+	for _, entry := range sealed {
+		if mark, ok := readMark(filepath.Join(j.sealedDir(), entry.Name(), "head")); ok && mark.Origin == origin {
+			return mark.Size + 1
+		}
+	}
+	return 0
+}

@@ -154,12 +154,12 @@ func (d *daemon) start(files Files) error {
 		return err
 	}
 	d.part(d.watchDisk)
-	d.part(d.keepSnapshots)
 	d.part(d.tendLogs)
 	if !d.OnDemand {
 		d.monitor = monitor.New(d.executor)
 		d.monitor.Watch(d.serving, cfg)
 	}
+	defer d.part(d.keepSnapshots) // it prunes, so it has to know who is still owed events
 	return errors.Join(d.configureStream(cfg), d.deliver(cfg))
 }
 

@@ -349,7 +349,7 @@ func TestSubscriberExample(t *testing.T) {
 			}
 		}
 		from = len(lines)
-		h.awaitSaved(from+1)
+		h.awaitSaved(from + 1)
 		stop()
 		_ = cmd.Wait()
 	}
