@@ -73,6 +73,9 @@ func (a *Approval) signedBy() string {
 }
 
 func (a *Actor) String() string {
+	if a.Agent {
+		return "the agent " + (&Actor{UID: a.UID, User: a.User, PID: a.PID}).String()
+	}
 	if a.User == "" {
 		return fmt.Sprintf("uid %d (pid %d)", a.UID, a.PID)
 	}

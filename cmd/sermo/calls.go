@@ -93,7 +93,7 @@ func call(c *cli.Call) func([]string) error {
 	c.Flags.StringVar(&body.Reason, "reason", "", "say why, for the log")
 	c.Flags.BoolVar(&body.DryRun, "dry-run", false, "show the verdict and what it would do, and change and record nothing")
 	return func(args []string) error {
-		body.Capability, body.Args, body.DryRun = args[0], events.Args{}, body.DryRun || dryRunByEnvironment()
+		body.Capability, body.Args, body.DryRun = args[0], events.Args{}, body.DryRun || cli.DryRunByEnvironment()
 		for _, arg := range args[1:] {
 			name, value, ok := strings.Cut(arg, "=")
 			if _, twice := body.Args[name]; !ok || twice {

@@ -26,7 +26,7 @@ func propose(c *cli.Call) func([]string) error {
 		if err := body.Read(args[0]); err != nil {
 			return cli.Usagef("%s", err)
 		}
-		body.DryRun = body.DryRun || dryRunByEnvironment()
+		body.DryRun = body.DryRun || cli.DryRunByEnvironment()
 		plan, err := cli.Ask[projector.Plan](c, http.MethodPost, "/v1/plans", body)
 		if err != nil {
 			return err
@@ -135,7 +135,7 @@ func reject(c *cli.Call) func([]string) error {
 func execute(c *cli.Call) func([]string) error {
 	return func(args []string) error {
 		method, path := http.MethodPost, planPath(args[0])+"/execute"
-		if dryRunByEnvironment() {
+		if cli.DryRunByEnvironment() {
 			method, path = http.MethodGet, planPath(args[0])
 			defer c.Printf("this was a dry run, and nothing was executed\n")
 		}

@@ -25,7 +25,7 @@ func request(c *cli.Call) func([]string) error {
 	c.Flags.StringVar(&r.ID, "id", "", "the request's `ULID`; a repeat returns the first outcome")
 	return func(args []string) error {
 		r.Action, r.Service = events.Action(args[0]), args[1]
-		if r.DryRun = r.DryRun || dryRunByEnvironment(); r.DryRun {
+		if r.DryRun = r.DryRun || cli.DryRunByEnvironment(); r.DryRun {
 			verdict, err := cli.Ask[api.Called](c, http.MethodPost, "/v1/requests", r)
 			if err != nil {
 				return err
@@ -40,11 +40,6 @@ func request(c *cli.Call) func([]string) error {
 		printOutcome(c, outcome)
 		return exitFor(outcome.Result)
 	}
-}
-
-func dryRunByEnvironment() bool {
-	value := strings.ToLower(os.Getenv("SERMO_DRY_RUN"))
-	return value != "" && value != "0" && value != "false"
 }
 
 func exitFor(result events.Result) error {

@@ -23,7 +23,7 @@ import (
 
 // question completes what the guard is asked from this process's surroundings.
 func question(q api.Eval) (api.Eval, error) {
-	q.Home, q.DryRun = os.Getenv("HOME"), dryRunByEnvironment()
+	q.Home, q.DryRun = os.Getenv("HOME"), cli.DryRunByEnvironment()
 	q.Unlock = append(q.Unlock, strings.Fields(strings.ReplaceAll(os.Getenv("SERMO_UNLOCK"), ",", " "))...)
 	var err error
 	q.Cwd, err = filepath.Abs(q.Cwd)
@@ -102,7 +102,7 @@ func decide(c *cli.Call, q api.Eval) (*events.Event, error) {
 // undecided is the denial that stands in for a decision that was not made or not recorded.
 func undecided(cause error) *events.Event {
 	return &events.Event{Type: events.Decision, Version: events.Version(), Judgement: &events.Judgement{
-		SchemaVersion: events.DecisionSchema, Decision: "deny", DecisionID: events.NewID(), DryRun: dryRunByEnvironment(), Suggestions: []string{},
+		SchemaVersion: events.DecisionSchema, Decision: "deny", DecisionID: events.NewID(), DryRun: cli.DryRunByEnvironment(), Suggestions: []string{},
 		Reasons: []events.Objection{{RuleID: "guard-error", Family: "guard", Message: "No decision could be made and recorded: " + cause.Error()}},
 	}}
 }

@@ -3,15 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"sermo/cmd/internal/cli"
@@ -26,7 +23,7 @@ func verifyAudit(c *cli.Call) func([]string) error {
 	held := c.Flags.StringArray("checkpoint", nil, "a `FILE` from audit-checkpoint, which the log must extend")
 	return func(args []string) (err error) {
 		var o verify.Options
-		if o.Key, err = readKey(*pubkey); err != nil {
+		if o.Key, err = cli.ReadKey(*pubkey); err != nil {
 			return err
 		}
 		if o.Held, err = readCheckpoint(*held); err != nil {
@@ -55,37 +52,6 @@ func verifyAudit(c *cli.Call) func([]string) error {
 	}
 }
 
-// readSmall reads a key, a checkpoint or a proof.
-func readSmall(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, events.MaxLine))
-}
-
-func readKey(arg string) (signer.PublicKey, error) {
-	if arg == "" {
-		return signer.PublicKey{}, cli.Usagef("--pubkey is required: a log proves nothing without a key that you already trust\nthe daemon writes its own to signing.pub in its state folder")
-	}
-	if key, err := signer.ParsePublicKey([]byte(arg)); err == nil {
-		return key, nil
-	}
-	text, err := readSmall(arg)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) {
-		return signer.PublicKey{}, cli.Usagef("--pubkey is neither a file nor a key in note (NAME+HASH+BASE64), OpenSSH or hex form")
-	}
-	var key signer.PublicKey
-	if err == nil {
-		key, err = signer.ParsePublicKey(text)
-	}
-	if err != nil {
-		return key, cli.Usagef("cannot use --pubkey %s: %w", arg, err)
-	}
-	return key, nil
-}
-
 func readCheckpoint(paths []string) (*signer.Checkpoint, error) {
 	if len(paths) == 0 {
 		return nil, nil
@@ -94,7 +60,7 @@ func readCheckpoint(paths []string) (*signer.Checkpoint, error) {
 	if path == "" || len(paths) > 1 { // such as a variable that was not set
 		return nil, cli.Usagef("--checkpoint takes one file; verify once for each")
 	}
-	text, err := readSmall(path)
+	text, err := config.ReadInput(path)
 	if err != nil {
 		return nil, cli.Usagef("cannot use --checkpoint: %w", err)
 	}
@@ -171,7 +137,7 @@ func verifyLog(c *cli.Call, dir string, o verify.Options) error {
 }
 
 func verifyProof(c *cli.Call, path string, o verify.Options) error {
-	text, err := readSmall(path)
+	text, err := config.ReadInput(path)
 	if err != nil {
 		return err
 	}

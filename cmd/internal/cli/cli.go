@@ -59,6 +59,8 @@ func (e Exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
 // UsageError is a mistake in how a command was called.
 type UsageError struct{ error }
 
+func (e UsageError) Unwrap() error { return e.error }
+
 // Usagef returns a UsageError.
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 

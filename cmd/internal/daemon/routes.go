@@ -51,11 +51,12 @@ func (d *daemon) routes() *http.ServeMux {
 }
 
 func (d *daemon) hostStatus(c *call) error {
-	status := api.Status{Services: d.executor.StatusOfAll(), Sinks: d.sinks(), Daemon: api.Daemon{
+	status := api.Status{Sinks: d.sinks(), Daemon: api.Daemon{
 		PID: os.Getpid(), Version: events.Version(), OnDemand: d.OnDemand, Goroutines: runtime.NumGoroutine(),
 		Origin: d.journal.Origin(), ConfigDigest: d.executor.Config().Digest,
 	}}
 	d.executor.View(func(s *projector.State) { status.Frozen, status.Alerts, status.Daemon.Seq = s.Frozen, s.Alerts, s.Seq })
+	status.Services = d.executor.StatusOfAll() // after Seq, so that it reflects at least that event
 	if c.URL.Query().Get("format") == "text" {
 		c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, err := io.WriteString(c, status.Text())

@@ -19,7 +19,6 @@ import (
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
 	"sermo/config"
-	"sermo/signer"
 )
 
 // Command returns the verb.
@@ -38,12 +37,9 @@ func setup(c *cli.Call) func([]string) error {
 			return cli.Usagef("tui needs a terminal, and prints no JSON\na script can use sermo status, plans and events --follow")
 		}
 		if *pubkey != "" {
-			key, err := signer.ParsePublicKey([]byte(*pubkey))
-			if err != nil {
-				key, err = readKey(*pubkey)
-			}
+			key, err := cli.ReadKey(*pubkey)
 			if s.audit.key = &key; err != nil {
-				return cli.Usagef("cannot use --pubkey: %w", err)
+				return err
 			}
 		}
 		if s.client, err = c.Client(); err != nil {

@@ -126,17 +126,17 @@ func (l *link) deliver(ctx context.Context) {
 }
 
 // refresh fetches the state when it is stale. An event can get here before the
-// daemon has applied it, so an answer is sure to reflect only the events that the
-// answer before it had counted.
+// daemon has applied it, so an answer may be stale already.
 func (l *link) refresh(ctx context.Context) error {
-	var applied, plansAt uint64
+	var plansAt uint64
 	for {
-		began, covered, status := time.Now(), applied, new(api.Status)
+		began, status := time.Now(), new(api.Status)
 		if err := l.client.Get(ctx, "/v1/status", status); err != nil {
 			return err
 		}
 		l.send(status)
-		if applied = status.Daemon.Seq; plansAt == 0 || l.planned.Load() > plansAt {
+		applied := status.Daemon.Seq
+		if plansAt == 0 || l.planned.Load() > plansAt {
 			plans := new(api.Plans)
 			if err := l.client.Get(ctx, "/v1/plans", plans); err != nil {
 				return err
@@ -144,7 +144,7 @@ func (l *link) refresh(ctx context.Context) error {
 			l.send(plans)
 			plansAt = applied
 		}
-		if l.changed.Load() > covered {
+		if l.changed.Load() > applied {
 			l.markStale()
 		}
 		pause(ctx, min(max(pace, 9*time.Since(began)), time.Second)) // to spare a busy daemon

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"sermo/cmd/internal/api"
+	"sermo/cmd/internal/cli"
 	"sermo/signer"
 	"sermo/signer/verify"
 )
@@ -48,7 +48,7 @@ func (t *audit) verify() tea.Cmd {
 func (t *audit) check() (*verify.Report, error) {
 	client, key := t.screen.client, t.key
 	if key == nil {
-		own, err := readKey(client.Site.Paths.PublicKey())
+		own, err := cli.ReadKey(client.Site.Paths.PublicKey())
 		if err != nil {
 			return nil, err
 		}
@@ -79,12 +79,4 @@ func (t *audit) describe(report *verify.Report, err error) row {
 		key = "the host's own signing.pub"
 	}
 	return row{good.of("✓ verified "), faint.of(fmt.Sprintf("to event %d at %s, by %s", report.Through, time.Now().Format(time.TimeOnly), key))}
-}
-
-func readKey(file string) (signer.PublicKey, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return signer.PublicKey{}, err
-	}
-	return signer.ParsePublicKey(text)
 }
