@@ -70,7 +70,7 @@ for host in $hosts; do
 done
 await sermo fleet status
 daemon witness <<-EOF
-fleet: {witness: ../fleet}
+fleet: {witness: ../fleet, silence: 4s}
 EOF
 
 show 0 sermo fleet request start greeter --all --unstaged --key alice
@@ -79,5 +79,5 @@ show 0 sermo fleet request restart greeter --label role=web --parallel 2 --settl
 printf '\n# break web3.conf\n'
 echo 'greting=hi' >>web3.conf
 show 1 sermo fleet request restart greeter --label role=web --parallel 2 --settle 200ms --key alice
-await test -e fleet/witness.json
+await sh -c '[ "$(grep -o accepted fleet/witness.json | wc -l)" = 5 ]'
 show 0 sermo fleet verify
