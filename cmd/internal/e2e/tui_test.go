@@ -185,5 +185,5 @@ func TestTUIAndItsTerminal(t *testing.T) {
 	wantInLog(t, h, "stop", 0)
 
 	openPane(t, h, "sh", "-c", "sermo tui >"+os.DevNull).see("needs a terminal", "^exit 64")
-	openPane(t, h, "sermo", "tui", "--pubkey", "missing").see("cannot use --pubkey", "^exit 64")
+	openPane(t, h, "sermo", "tui", "--pubkey", "missing").see("--pubkey is neither", "^exit 64")
 }
