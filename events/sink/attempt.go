@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sermo/events"
+	"sermo/events/trusted"
 )
 
 // attempt is a sink's work from its cursor to its next failure.
@@ -110,7 +111,7 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 
 // read decodes the next line, and accounts for any that are missing before it.
 func (a *attempt) read(line []byte) (*entry, error) {
-	e, err := decode(line)
+	e, err := trusted.Decode(line)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
 	}

@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-
-	"github.com/segmentio/encoding/json"
-
-	"sermo/events"
 )
 
 // object is a buffer in which JSON is being written. Catching up is mostly
@@ -78,11 +74,4 @@ func quote[S string | []byte](b []byte, s S) []byte {
 		}
 	}
 	return append(b[:n+1], '"')
-}
-
-// decode is events.Decode at five times the speed. That one stays as it is, for the
-// sake of the programs that should start quickly.
-func decode(line []byte) (*events.Event, error) {
-	e := new(events.Event)
-	return e, json.Unmarshal(line, e)
 }

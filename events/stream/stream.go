@@ -22,6 +22,7 @@ import (
 
 	"sermo/events"
 	"sermo/events/stream/embedded"
+	"sermo/events/trusted"
 )
 
 // The stream's name and its subjects.
@@ -122,7 +123,7 @@ func (s *Stream) Run(ctx context.Context, deliver func(*events.Event)) error {
 // consume is the daemon's own consumer, which feeds the projector and all workers.
 func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error {
 	return s.session.read(ctx, s.delivered.Load()+1, func(line []byte) error {
-		e, err := events.Decode(line)
+		e, err := trusted.Decode(line)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/events/trusted"
 	"sermo/projector"
 	"sermo/signer/journal"
 )
@@ -48,7 +49,7 @@ func (d *daemon) replay(paths config.Paths) (state *projector.State, err error) 
 			return nil, err
 		}
 		for line := range events.Lines(block) {
-			e, err := events.Decode(line)
+			e, err := trusted.Decode(line)
 			if err != nil || e.Seq != state.Seq+1 {
 				return nil, journal.Damaged(fmt.Errorf("line %d is not that event", state.Seq+1))
 			}
