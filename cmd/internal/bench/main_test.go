@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"flag"
 	"slices"
 	"testing"
 	"time"
@@ -10,7 +11,11 @@ import (
 	"sermo/cmd/internal/hosttest"
 )
 
-func TestMain(m *testing.M) { hosttest.Main(m) }
+func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" { // or there is nothing to build for
+		hosttest.Main(m)
+	}
+}
 
 // race times the contestants in turn, round after round, so that all of them meet
 // the same noise. It returns the median of each.

@@ -123,6 +123,7 @@ func (d *daemon) run(files Files) error {
 		return err
 	}
 	server.wait()
+	d.catchUp()
 	d.saveSnapshot()
 	d.fail(nil)
 	d.parts.Wait()
