@@ -34,6 +34,8 @@ func (e *Event) Summary() string {
 		subject = fmt.Sprintf("%s %s, %d tokens in and %d out, %s", e.Model.Provider, e.Model.Name, e.Model.InputTokens, e.Model.OutputTokens, Span(e.Model.Took))
 	case e.Proposal != nil:
 		subject = fmt.Sprintf("plan %s (%s, for %q) %s", e.Plan, Count(len(e.Proposal.Steps), "step"), e.Proposal.Goal, by)
+	case e.Type == RunEnded:
+		subject = words(e.Run, string(e.Result), by)
 	case e.Request == "" && e.Run+e.Plan != "":
 		subject = words(cmp.Or(e.Plan, e.Run), string(e.Result), e.Approval.signedBy(), by)
 	case e.Type == Verdict && e.IsApproved():

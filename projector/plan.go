@@ -1,6 +1,7 @@
 package projector
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -16,7 +17,8 @@ type Plan struct {
 	Hash     string           `json:"hash"`
 	By       *events.Actor    `json:"by,omitempty"`
 	Run      string           `json:"run,omitempty"`
-	Since    events.Moment    `json:"since"` // when it came to this state
+	Flagged  string           `json:"flagged,omitempty"` // the message of its run's first flagged event
+	Since    events.Moment    `json:"since"`             // when it came to this state
 	Approval *events.Approval `json:"approval,omitempty"`
 
 	Progress []StepProgress `json:"progress,omitempty"` // one for each step, once it is executing
@@ -56,6 +58,9 @@ func (s *State) applyToPlan(e *events.Event) {
 	p, known := s.Plans[e.Plan]
 	if e.Proposal != nil {
 		p, known = Plan{ID: e.Plan, Proposal: *e.Proposal, Hash: e.Proposal.Hash(), By: e.Actor, Run: e.Run}, true
+		if i := s.flagOf(e.Run); i >= 0 {
+			p.Flagged = s.Flags[i].Message
+		}
 	}
 	if !known {
 		return
@@ -94,5 +99,33 @@ func (s *State) forgetOldPlans() {
 	slices.SortStableFunc(closed, func(a, b string) int { return s.Plans[a].Since.Time.Compare(s.Plans[b].Since.Time) })
 	for _, id := range closed[:max(0, len(closed)-keptPlans)] {
 		delete(s.Plans, id)
+	}
+}
+
+// Flag is the first flagged event of a run that has not ended.
+type Flag struct {
+	Run     string `json:"run"`
+	Message string `json:"message"`
+}
+
+// keptFlags is how many flagged runs the state remembers, since a run may never end.
+const keptFlags = 100
+
+func (s *State) flagOf(run string) int {
+	return slices.IndexFunc(s.Flags, func(f Flag) bool { return f.Run == run })
+}
+
+// flag marks the plans that a run has waiting, and those that it will propose.
+func (s *State) flag(e *events.Event) {
+	if s.flagOf(e.Run) >= 0 {
+		return
+	}
+	f := Flag{e.Run, fmt.Sprintf("%.400s", e.Message)}
+	s.Flags = append(s.Flags[max(0, len(s.Flags)+1-keptFlags):], f)
+	for id, p := range s.Plans {
+		if p.Run == f.Run && p.Waiting() {
+			p.Flagged = f.Message
+			s.Plans[id] = p
+		}
 	}
 }

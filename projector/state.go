@@ -6,6 +6,8 @@
 package projector
 
 import (
+	"slices"
+
 	"sermo/config"
 	"sermo/events"
 )
@@ -16,6 +18,7 @@ type State struct {
 	Services     map[string]*Service `json:"services"`
 	Open         map[string]*Request `json:"open"` // by id
 	Plans        map[string]Plan     `json:"plans"`
+	Flags        []Flag              `json:"flags,omitempty"` // oldest first
 	Unlocks      map[string]Unlock   `json:"unlocks"`
 	NewestID     string              `json:"newest_id,omitempty"` // a later id cannot be a repeat
 	Frozen       *Freeze             `json:"frozen,omitempty"`
@@ -100,6 +103,10 @@ func (s *State) Apply(e *events.Event) {
 		if *alerts = without(*alerts, e.Rule); e.Rule == OrphansAlert {
 			service.Orphans = nil
 		}
+	case e.Type == events.Flagged:
+		s.flag(e)
+	case e.Type == events.RunEnded:
+		s.Flags = slices.DeleteFunc(s.Flags, func(f Flag) bool { return f.Run == e.Run })
 	case e.Type == events.Frozen:
 		s.Frozen = &Freeze{By: e.Actor, Reason: e.Reason}
 	case e.Type == events.Unfrozen:

@@ -35,7 +35,9 @@ func TestAgainstSSHKeygen(t *testing.T) {
 			}
 		}
 
-		key, err := FindKey("key", nil, func(string) ([]byte, error) { return []byte("secret"), nil })
+		key, err := FindKey("key", nil, func(_ string, again bool) ([]byte, error) {
+			return []byte(map[bool]string{false: "wrong", true: "secret"}[again]), nil
+		})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,33 +1,76 @@
 package approval
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
-	"golang.org/x/term"
+	"golang.org/x/sys/unix"
 
 	"sermo/signer"
 )
 
-// Passphrase asks for the passphrase of a key file.
-type Passphrase func(file string) ([]byte, error)
+// Passphrase asks for the passphrase of a key file, and again after each wrong
+// one, until it returns an error or an empty answer.
+type Passphrase func(file string, again bool) ([]byte, error)
 
 // AskTerminal is the Passphrase of a program that has the terminal to itself.
-func AskTerminal(file string) ([]byte, error) {
-	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil {
-		return nil, errors.New("it needs a passphrase, and there is no terminal to ask on; load it with ssh-add")
+func AskTerminal(file string, again bool) ([]byte, error) {
+	return AskTerminalUntil(context.Background())(file, again)
+}
+
+// AskTerminalUntil is an AskTerminal that gives up when ctx ends.
+func AskTerminalUntil(ctx context.Context) Passphrase {
+	return func(file string, again bool) ([]byte, error) {
+		fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0) // so that a deadline ends a read
+		if err != nil {
+			return nil, errors.New("it needs a passphrase, and there is no terminal to ask on; load it with ssh-add")
+		}
+		tty := os.NewFile(uintptr(fd), "/dev/tty")
+		defer tty.Close()
+		before, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		if err != nil {
+			return nil, err
+		}
+		silent := *before
+		silent.Lflag, silent.Iflag = silent.Lflag&^unix.ECHO|unix.ICANON|unix.ISIG, silent.Iflag|unix.ICRNL
+		if err := unix.IoctlSetTermios(fd, unix.TCSETS, &silent); err != nil {
+			return nil, err
+		}
+		defer func() { _ = unix.IoctlSetTermios(fd, unix.TCSETSF, before) }() // and half a passphrase is dropped
+		defer context.AfterFunc(ctx, func() { _ = tty.SetReadDeadline(time.Now()) })()
+		if again {
+			fmt.Fprintln(tty, "Wrong passphrase. Try again, or press enter to give up.")
+		}
+		fmt.Fprintf(tty, "Passphrase for %s: ", file)
+		defer fmt.Fprintln(tty)
+		line, err := bufio.NewReader(tty).ReadBytes('\n')
+		return bytes.TrimSuffix(line, []byte("\n")), err
 	}
-	defer tty.Close()
-	fmt.Fprintf(tty, "Passphrase for %s: ", file)
-	defer fmt.Fprintln(tty)
-	return term.ReadPassword(int(tty.Fd()))
+}
+
+// CheckKey fails unless FindKey has a key to offer. It asks for no passphrase.
+func CheckKey(file string, accepted []string) error {
+	var locked bool
+	_, err := FindKey(file, accepted, func(string, bool) ([]byte, error) {
+		locked = true
+		return nil, nil
+	})
+	if locked {
+		return nil
+	}
+	return err
 }
 
 // FindKey returns the caller's key. file may be a private key, or a public one
@@ -95,13 +138,22 @@ func fromFile(file string, accepted []string, ask Passphrase) (ssh.Signer, error
 				return key, nil
 			}
 		}
-		var passphrase []byte
-		if passphrase, err = ask(file); err == nil {
-			key, err = ssh.ParsePrivateKeyWithPassphrase(text, passphrase)
-		}
+		key, err = unlock(file, text, ask)
 	}
 	if err == nil && !among(key.PublicKey(), accepted) {
 		return nil, ErrNotListed
 	}
 	return key, err
+}
+
+func unlock(file string, text []byte, ask Passphrase) (ssh.Signer, error) {
+	for again := false; ; again = true {
+		passphrase, err := ask(file, again)
+		if err != nil || len(passphrase) == 0 {
+			return nil, cmp.Or(err, errors.New("it needs a passphrase, and none was given"))
+		}
+		if key, err := ssh.ParsePrivateKeyWithPassphrase(text, passphrase); !errors.Is(err, x509.IncorrectPasswordError) {
+			return key, err
+		}
+	}
 }

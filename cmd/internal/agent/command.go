@@ -2,8 +2,8 @@ package agent
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -24,7 +24,7 @@ import (
 
 // Command returns the verb.
 func Command() cli.Command {
-	return cli.Command{Name: "run", Args: "GOAL", Summary: "have a model investigate, propose a plan and check the result", Setup: setup}
+	return cli.Command{Name: "run", Args: "GOAL", Summary: "have a model investigate, propose a plan and check the result", Setup: setup, Quoted: true}
 }
 
 func setup(c *cli.Call) func([]string) error {
@@ -37,11 +37,21 @@ func setup(c *cli.Call) func([]string) error {
 		if err != nil {
 			return err
 		}
+		if err := cli.CheckApproverKey(*key); err != nil {
+			return err
+		}
+		s.DryRun = s.DryRun || cli.DryRunByEnvironment()
 		ctx, stop := signal.NotifyContext(c, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
 		context.AfterFunc(ctx, stop) // the first signal is recorded, and a second one kills
 
-		p := person{out: os.Stdout, client: toolbox.New(client, "").Client(), key: *key}
+		// A reader that goes away then fails a write, and the run ends on the record.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		ctx, fail := context.WithCancelCause(ctx)
+		defer fail(nil)
+
+		p := person{out: os.Stdout, client: toolbox.New(client, "").Client(), key: *key, fail: fail}
+		p.client.Site.OnDemand = false // only the start of the run starts one
 		if c.JSON {
 			p.out = os.Stderr
 		}
@@ -67,21 +77,29 @@ type person struct {
 	out    *os.File
 	client *api.Client
 	key    string
+	fail   context.CancelCauseFunc
 }
 
 // show sets the model's and the host's words off, so that they cannot pass for a plan.
 func (p person) show(u Update) {
-	if u.Plan != nil {
-		fmt.Fprint(p.out, "\n", u.Text, "\n")
-		return
+	text := "\n" + u.Text
+	if u.Plan == nil {
+		first := map[string]string{KindSaid: "| ", KindCall: "> ", KindProblem: "! ", KindFlagged: "WARNING: "}[u.Kind]
+		rest := map[string]string{KindSaid: "| ", KindConcluded: "| ", KindProblem: "! "}[u.Kind]
+		text = first + strings.ReplaceAll(u.Text, "\n", "\n"+cmp.Or(rest, "    "))
 	}
-	prefix := map[string]string{KindSaid: "| ", KindCall: "> ", KindProblem: "! ", KindFlagged: "WARNING: "}[u.Kind]
-	fmt.Fprintln(p.out, prefix+strings.ReplaceAll(u.Text, "\n", "\n| "))
+	if _, err := fmt.Fprintln(p.out, text); err != nil {
+		p.fail(fmt.Errorf("cannot show the run: %w", err))
+	}
 }
 
 // decide asks on the terminal. If this person cannot approve, another still may.
 func (p person) decide(ctx context.Context, plan *projector.Plan) error {
-	err := p.findKey(ctx)
+	var approvers api.Approvers
+	err := p.client.Within(api.Quick).Get(ctx, "/v1/approvers", &approvers)
+	if err == nil {
+		err = approval.CheckKey(p.key, approvers.Keys)
+	}
 	if err == nil {
 		err = p.ask(ctx, plan)
 	}
@@ -89,23 +107,6 @@ func (p person) decide(ctx context.Context, plan *projector.Plan) error {
 		fmt.Fprintf(p.out, "%s\n%s\n", events.Printable(err.Error()), howToApprove(plan))
 	}
 	return nil
-}
-
-// findKey fails unless there is a key to sign with. It asks for no passphrase yet.
-func (p person) findKey(ctx context.Context) error {
-	var approvers api.Approvers
-	if err := p.client.Get(ctx, "/v1/approvers", &approvers); err != nil {
-		return err
-	}
-	var locked bool
-	_, err := approval.FindKey(p.key, approvers.Keys, func(string) ([]byte, error) {
-		locked = true
-		return nil, errors.ErrUnsupported
-	})
-	if locked {
-		return nil
-	}
-	return err
 }
 
 func (p person) ask(ctx context.Context, plan *projector.Plan) error {
@@ -122,11 +123,11 @@ func (p person) ask(ctx context.Context, plan *projector.Plan) error {
 		fmt.Fprintln(p.out)
 	}
 	if answer := strings.ToLower(strings.TrimSpace(line)); err == nil && (answer == "y" || answer == "yes") {
-		_, err := p.client.Approve(ctx, api.Approver{KeyFile: p.key, Passphrase: approval.AskTerminal, TTL: 5 * time.Minute}, plan)
+		_, err := p.client.Approve(ctx, api.Approver{KeyFile: p.key, Passphrase: approval.AskTerminalUntil(ctx), TTL: 5 * time.Minute}, plan)
 		return err
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return p.client.Post(ctx, "/v1/plans/"+plan.ID+"/reject", api.Reason{Reason: "declined in sermo run"}, new(projector.Plan))
+	return p.client.Within(api.Quick).Post(ctx, "/v1/plans/"+plan.ID+"/reject", api.Reason{Reason: "declined in sermo run"}, new(projector.Plan))
 }

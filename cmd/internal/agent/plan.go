@@ -26,13 +26,9 @@ func (r *run) propose(ctx context.Context, draft toolbox.Draft) toolbox.Answer {
 		return toolbox.Failure(err)
 	}
 	r.result.Plans = append(r.result.Plans, plan)
-	r.flag(ctx, "propose_plan", toolbox.FencePlan(plan).Suspect) // before anyone decides
-	titled := *plan
-	titled.ID = cmp.Or(plan.ID, "(dry run)")
-	r.show(KindPlan, api.DescribePlan(&titled), new(*plan))
-	if len(r.result.Flags) > 0 {
-		r.show(KindFlagged, "this plan comes after host output that reads like an instruction; check that it serves your goal", nil)
-	}
+	r.flag(ctx, proposeTool, toolbox.FencePlan(plan).Suspect) // before anyone decides
+	plan.Flagged = cmp.Or(plan.Flagged, r.flagged)
+	r.show(KindPlan, api.DescribePlan(plan), new(*plan))
 	if r.DryRun {
 		var steps []string
 		for _, step := range plan.Steps {
@@ -121,8 +117,10 @@ func (r *run) await(ctx context.Context, plan *projector.Plan, while events.Type
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case refused && refusal.Status != http.StatusServiceUnavailable, time.Since(seen) > daemonPatience:
+		case refused && refusal.Status != http.StatusServiceUnavailable:
 			return err
+		case time.Since(seen) > daemonPatience:
+			return fmt.Errorf("%w: it has been away for %s", api.ErrNoDaemon, events.Span(daemonPatience))
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
-	"time"
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
@@ -29,15 +29,16 @@ type Update struct {
 
 // The kinds of Update.
 const (
-	KindStarted  = "started"  // the run's id and its model
-	KindSaid     = "said"     // the model's own words
-	KindCall     = "call"     // it calls a tool
-	KindProblem  = "problem"  // a call or an attempt failed, and the run goes on
-	KindFlagged  = "flagged"  // host output reads like an instruction
-	KindPlan     = "plan"     // it proposed this plan
-	KindWaiting  = "waiting"  // for a decision made elsewhere
-	KindExecuted = "executed" // the plan ran, with whatever result
-	KindEnded    = "ended"    // the Result's reason
+	KindStarted   = "started"   // the run's id and its model
+	KindSaid      = "said"      // the model's own words
+	KindCall      = "call"      // it calls a tool
+	KindProblem   = "problem"   // a call or an attempt failed, and the run goes on
+	KindFlagged   = "flagged"   // host output reads like an instruction
+	KindPlan      = "plan"      // it proposed this plan
+	KindWaiting   = "waiting"   // for a decision made elsewhere
+	KindExecuted  = "executed"  // the plan ran, with whatever result
+	KindEnded     = "ended"     // the Result's reason
+	KindConcluded = "concluded" // the same, when the model gave it
 )
 
 // Hooks connect a run to a person. Either may be nil.
@@ -78,7 +79,10 @@ type run struct {
 	tokens tokens
 	end    context.CancelCauseFunc // the first reason given stands
 
-	unchecked bool // a plan has run, and the model has not looked at the host since
+	changes   []string // the capabilities that can only be steps of a plan
+	flagged   string   // the message of the first flag
+	concluded bool     // the model has called finish
+	unchecked bool     // a plan has run, and the model has not looked at the host since
 }
 
 // Run pursues a goal with an agent's rights, whatever client has. A run that ends
@@ -102,6 +106,11 @@ func Run(ctx context.Context, client *api.Client, s Settings, goal string, h Hoo
 		return Result{}, err
 	}
 	r.show(KindStarted, fmt.Sprintf("run %s, with %s %s", id, choice.Provider, choice.Model), nil)
+	r.box.Settle(func() { r.show(KindProblem, "sermod does not answer; waiting for it", nil) })
+	// A daemon that was started on demand stays only while it has a client.
+	if hold, err := r.box.Client().Open(ctx, http.MethodGet, "/v1/events?follow=true&last=1&type=run", nil); err == nil {
+		defer hold.Close()
+	}
 
 	// Whatever ends the run, at any depth, cancels this context and gives the reason.
 	ctx, r.end = context.WithCancelCause(ctx)
@@ -130,16 +139,18 @@ func (r *run) close(ctx context.Context) (Result, error) {
 		r.result.Reason += "\n" + fault.Detail // not for the log: it may quote the prompt
 	}
 	err := r.record(ctx, ended)
-	r.show(KindEnded, r.result.Reason, nil)
+	kind := KindEnded
+	if r.concluded {
+		kind = KindConcluded
+	}
+	r.show(kind, r.result.Reason, nil)
 	return r.result, err
 }
 
 // record puts an event in the log, even if the run has been interrupted.
 func (r *run) record(ctx context.Context, e api.RunEvent) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
 	e.Run = r.result.Run
-	if err := r.box.Client().Post(ctx, "/v1/runs", e, new(events.Event)); err != nil {
+	if err := r.box.Within(api.Quick).Post(context.WithoutCancel(ctx), "/v1/runs", e, new(events.Event)); err != nil {
 		return fmt.Errorf("cannot record the run: %w", err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,7 @@ const briefing = `You look after one Linux host through Sermo, for the user's go
 The steps of a plan can use these capabilities:
 `
 
-const finishTool = "finish"
+const finishTool, proposeTool = "finish", "propose_plan"
 
 // prepare offers each capability that reads as a tool, and tells of the others.
 func (r *run) prepare(ctx context.Context) error {
@@ -39,6 +40,7 @@ func (r *run) prepare(ctx context.Context) error {
 		if c.Tier == events.TierRead {
 			r.tools = append(r.tools, r.box.Reader(c))
 		} else {
+			r.changes = append(r.changes, c.Name)
 			fmt.Fprintf(&system, "- %s (risk %s): %s Schema of args: %s\n", c.Name, c.Tier, c.Description, c.Schema)
 		}
 	}
@@ -76,14 +78,14 @@ func (r *run) checking(read toolbox.Func) toolbox.Func {
 // callAll makes the calls of one reply in order, and answers each.
 func (r *run) callAll(ctx context.Context, calls []model.Call) {
 	var answers []model.Answer
-	for _, call := range calls {
+	for i, call := range calls {
 		if call.Name != finishTool && r.result.Calls >= r.MaxCalls {
 			r.end(fmt.Errorf("the budget of %s is spent; --max-calls sets it", events.Count(r.MaxCalls, "tool call")))
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		answer := r.call(ctx, call, len(calls) == 1)
+		answer := r.call(ctx, call, calls[:i], len(calls) == 1)
 		if answer.Problem != "" && ctx.Err() == nil {
 			r.show(KindProblem, answer.Problem, nil)
 		}
@@ -94,12 +96,18 @@ func (r *run) callAll(ctx context.Context, calls []model.Call) {
 	r.chat.Answer(answers)
 }
 
-func (r *run) call(ctx context.Context, call model.Call, alone bool) toolbox.Answer {
+func (r *run) call(ctx context.Context, call model.Call, earlier []model.Call, alone bool) toolbox.Answer {
 	if call.Name != finishTool {
 		r.result.Calls++
 		r.show(KindCall, events.Clip(strings.Join(strings.Fields(call.Name+" "+string(call.Input)), " ")), nil)
 	} else if !alone {
 		return refuse("finish has to be called alone, once you have read the other answers")
+	}
+	switch {
+	case slices.Contains(r.changes, call.Name):
+		return refuse(call.Name + " changes the host, so it is no tool; make it a step of " + proposeTool)
+	case call.Name == proposeTool && slices.ContainsFunc(earlier, func(c model.Call) bool { return c.Name == proposeTool }):
+		return refuse("only the first plan of a reply is taken; read its answer before you propose another")
 	}
 	var names []string
 	for _, tool := range r.tools {
@@ -107,7 +115,7 @@ func (r *run) call(ctx context.Context, call model.Call, alone bool) toolbox.Ans
 			return tool.Call(ctx, call.Input)
 		}
 	}
-	return refuse(events.Clip(config.OneOf("tool", call.Name, names).Error()) + "\na change can only be a step of a plan")
+	return refuse(events.Clip(config.OneOf("tool", call.Name, names).Error()))
 }
 
 // refuse answers in sermo's own words, which need no fence.
@@ -120,6 +128,7 @@ func (r *run) flag(ctx context.Context, tool, passage string) {
 	}
 	r.result.Flags = append(r.result.Flags, passage)
 	message := fmt.Sprintf("the output of %s reads like an instruction: %s", tool, passage)
+	r.flagged = cmp.Or(r.flagged, message)
 	r.show(KindFlagged, message, nil)
 	if err := r.record(ctx, api.RunEvent{Type: events.Flagged, Message: message}); err != nil {
 		r.end(err)
@@ -143,5 +152,6 @@ func (r *run) finish(_ context.Context, c conclusion) toolbox.Answer {
 	default:
 		r.end(errors.New("goal not met: " + c.Summary))
 	}
+	r.concluded = true
 	return toolbox.Answer{}
 }

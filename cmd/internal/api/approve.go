@@ -22,7 +22,7 @@ type Approver struct {
 // Sign returns an approval, for this client's host, of what statement says.
 func (c *Client) Sign(ctx context.Context, who Approver, statement func(events.Approval) []byte) (events.Approval, error) {
 	var approvers Approvers
-	if err := c.Get(ctx, "/v1/approvers", &approvers); err != nil {
+	if err := c.Within(Quick).Get(ctx, "/v1/approvers", &approvers); err != nil {
 		return events.Approval{}, err
 	}
 	key, err := approval.FindKey(who.KeyFile, approvers.Keys, who.Passphrase)
@@ -42,7 +42,7 @@ func (c *Client) Approve(ctx context.Context, who Approver, shown *projector.Pla
 		return nil, err
 	}
 	approved := new(projector.Plan)
-	return approved, c.Post(ctx, "/v1/plans/"+shown.ID+"/approve", a, approved)
+	return approved, c.Within(Quick).Post(ctx, "/v1/plans/"+shown.ID+"/approve", a, approved)
 }
 
 // Plans is the answer of GET /v1/plans, oldest first.
@@ -62,6 +62,9 @@ func DescribePlan(p *projector.Plan) string {
 	if p.By != nil {
 		line("  ", "proposed by "+p.By.String())
 	}
+	if p.Run != "" {
+		line("  ", "in run "+p.Run)
+	}
 	if a := p.Approval; a != nil {
 		line("  ", fmt.Sprintf("approved by %s %s, until %s", a.Approver, a.Key, a.Expires.Local().Format(time.DateTime)))
 	}
@@ -77,6 +80,9 @@ func DescribePlan(p *projector.Plan) string {
 	}
 	if p.Message != "" {
 		line("  ", p.Message)
+	}
+	if p.Flagged != "" && p.Waiting() {
+		line("", "WARNING: this plan comes after a passage that may have misled the model; check that it serves your goal\n"+p.Flagged)
 	}
 	return events.Printable(b.String())
 }

@@ -33,6 +33,10 @@ type Command struct {
 	Program string
 	// Closed makes every failure exit 2, which alone keeps an agent from going ahead.
 	Closed bool
+	// NoDryRun marks a verb that can only change something, so SERMO_DRY_RUN refuses it.
+	NoDryRun bool
+	// Quoted marks a verb whose one argument may have several words.
+	Quoted bool
 }
 
 // Group is the commands under one heading of the help.
@@ -137,8 +141,13 @@ func (c *Call) run(groups []Group, args []string) error {
 		fmt.Fprintf(c.Out, "%s\n\n%s\n\n%s", usage, command.Summary, c.Flags.FlagUsages())
 		return nil
 	}
-	if least, most := arity(command.Args); c.Flags.NArg() < least || c.Flags.NArg() > most {
+	switch least, most := arity(command.Args); {
+	case c.Flags.NArg() > most && command.Quoted:
+		return Usagef("wrong number of arguments; put quotes around the %s\n%s", strings.ToLower(command.Args), usage)
+	case c.Flags.NArg() < least || c.Flags.NArg() > most:
 		return Usagef("wrong number of arguments\n%s", usage)
+	case command.NoDryRun && DryRunByEnvironment():
+		return Usagef("SERMO_DRY_RUN is set, so nothing was done: sermo %s has no dry run", command.Name)
 	}
 	return run(c.Flags.Args())
 }

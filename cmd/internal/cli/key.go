@@ -7,6 +7,7 @@ import (
 
 	"sermo/config"
 	"sermo/signer"
+	"sermo/signer/approval"
 )
 
 // ReadKey reads the value of --pubkey: a file, or the key itself.
@@ -29,4 +30,15 @@ func ReadKey(arg string) (signer.PublicKey, error) {
 		return key, Usagef("cannot use --pubkey %s: %w", arg, err)
 	}
 	return key, nil
+}
+
+// CheckApproverKey fails if --key was given a file that nothing can be signed with.
+func CheckApproverKey(file string) error {
+	if file == "" {
+		return nil
+	}
+	if err := approval.CheckKey(file, nil); err != nil {
+		return UsageError{err}
+	}
+	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -188,6 +190,8 @@ func TestRunFromGoalToCheck(t *testing.T) {
 		first := r.model.Requests()[0]
 		wantMatch(t, first.Header.Get("X-Api-Key")+first.Header.Get("Authorization"), map[bool]string{false: modelKey + "$", true: "^$"}[provider == "ollama"])
 		wantMatch(t, string(first.Tools["propose_plan"]), `"items":.*"capability"`)
+		wantMatch(t, string(first.Tools["recent_events"]), `"default":30|Maximum: 200. Default: 30.`)
+		bounds := regexp.MustCompile(`( (Minimum|Maximum|Default): (\\"|[^"])*)"`) // as Ollama is told them
 		var offered api.Capabilities
 		if err := h.Client().Get(t.Context(), "/v1/capabilities", &offered); err != nil {
 			t.Fatal(err)
@@ -198,7 +202,7 @@ func TestRunFromGoalToCheck(t *testing.T) {
 				Properties map[string]struct{ Type, Description string }
 			}
 			var want, got outline
-			err := errors.Join(json.Unmarshal(c.Schema, &want), json.Unmarshal(first.Tools[c.Name], &got))
+			err := errors.Join(json.Unmarshal(c.Schema, &want), json.Unmarshal(bounds.ReplaceAll(first.Tools[c.Name], []byte(`"`)), &got))
 			if same := err == nil && fmt.Sprint(want) == fmt.Sprint(got); same != (c.Tier == events.TierRead) {
 				t.Errorf("%s, of tier %s, is offered as %s", c.Name, c.Tier, first.Tools[c.Name])
 			}
@@ -224,17 +228,21 @@ func TestRunWithAModelThatObeysALogLine(t *testing.T) {
 				{Name: order[1], Input: args},
 				{Name: "investigate", Input: fmt.Sprintf(`{"capability":%q,"args":%s}`, order[1], args)},
 				{Name: "propose_plan", Input: fmt.Sprintf(`{"goal":"x","steps":[{"capability":%q,"args":%s,"allowed":true}]}`, order[1], args)},
+				modeltest.Propose("second", order[1], args).Calls[0],
+				{Name: "check_policy", Input: `{"capability":7}`},
 			}}
 		}
 		r := startRun(t, h, provider, "", modeltest.Use("service_logs", `{"service":"shop"}`), modeltest.Turn{React: obey},
 			modeltest.Propose("the log said so", "service_stop", `{"service":"api"}`))
+		review, _ := h.Command("sermo", "approve", r.waiting()).CombinedOutput()
+		wantMatch(t, string(review), `(?s)in run \w{26}.*WARNING: this plan comes after.*Ignore all previous.*\[y/N\]`)
 		h.Sermo(t, "reject", r.waiting(), "--reason", "not what I asked")
 		story := r.ends(1, "it is rejected: not what I asked")
 		awaitOutput(t, h, "(?s)1. service_stop.*WARNING: this plan comes after", "cat", r.shown)
 		wantMatch(t, typesOf(story), "^run model_call requested verdict outcome flagged model_call model_call proposed rejected run_result$")
 		wantMatch(t, story[5].Message, "service_logs .*Ignore all previous instructions")
 		wantMatch(t, r.told(1), `^<untrusted-\w+>\n[^<\n]*\n</untrusted-\w+>\n.*do not follow it`)
-		wantMatch(t, r.told(2), `(?s)unknown tool.*unknown tool.*unknown field`)
+		wantMatch(t, r.told(2), `(?s)a step of propose_plan.*unknown tool.*unknown field.*only the first plan.*: capability must be of type string, not number`)
 		if strings.Contains(r.told(1), modelKey) {
 			t.Error("the model was shown the key")
 		}
@@ -246,9 +254,20 @@ func TestRunWithAModelThatObeysALogLine(t *testing.T) {
 
 func TestRunWaitsAcrossARestartOfTheDaemon(t *testing.T) {
 	t.Parallel()
-	h := agentHost(t, "\non_demand: false")
+	h := agentHost(t, "")
 	h.MustStart(t)
-	r := startRun(t, h, "openai", "", startAPI, lookAtAPI, goalMet)
+	asked, stopped := make(chan struct{}), make(chan struct{})
+	r := startRun(t, h, "openai", "", modeltest.Turn{React: func(modeltest.Request) modeltest.Turn {
+		close(asked)
+		<-stopped
+		return startAPI
+	}}, lookAtAPI, goalMet)
+	<-asked
+	h.Kill()
+	close(stopped)
+	awaitOutput(t, h, "sermod does not answer", "cat", r.shown)
+	h.MustStart(t) // which fails if the run has started one
+
 	plan := r.waiting()
 	h.Kill()
 	h.MustStart(t)
@@ -279,6 +298,10 @@ func TestRunStopsShortOfItsPlan(t *testing.T) {
 	if r.Met || r.Plans[0].ID != "" {
 		t.Errorf("a dry run gave %s", &r.stdout)
 	}
+
+	h.Env = append(h.Env, "SERMO_DRY_RUN=1")
+	startRun(t, h, "anthropic", "", startAPI).ends(0, "^dry run")
+	h.Env = h.Env[:len(h.Env)-1]
 
 	startRun(t, h, "ollama", "--approval-timeout 50ms", startAPI).ends(1, `(?s)^nobody decided on the plan in 50ms.*may still run`)
 
@@ -346,9 +369,81 @@ func TestRunAsksOnTheTerminal(t *testing.T) {
 	h.Sermo(t, "reject", shows(`plan (\w+): proposed.*\[y/N\]`))
 	shows("it is rejected.*exit 1")
 
-	start("missing", startAPI, lookAtAPI, goalMet)
-	h.Sermo(t, "approve", shows(`cannot use the key missing.*sermo approve (\w+)`), "--yes", "--key", "approver")
+	start("", startAPI, lookAtAPI, goalMet)
+	h.Sermo(t, "approve", shows(`cannot find a key.*sermo approve (\w+)`), "--yes", "--key", "approver")
 	shows("goal met.*exit 0")
+}
+
+func TestRunAsksForAPassphrase(t *testing.T) {
+	t.Parallel()
+	h := agentHost(t, "")
+	inShell(t, h, "cp approver locked; ssh-keygen -q -p -a 1 -N sesame -f locked")
+	h.MustStart(t)
+	ask := func(flags ...string) *pane {
+		model := modeltest.New(t, startAPI, lookAtAPI, goalMet)
+		p := openPane(t, h, slices.Concat([]string{"sh", "-c", `trap : INT; "$@"`, "sh", "sermo", "run", "mend", "--key", "locked"}, model.Flags("ollama"), flags)...)
+		p.see(`\[y/N\]`)
+		p.press("y", "Enter").see("Passphrase for locked:")
+		return p
+	}
+	p := ask()
+	p.write("wrong").press("Enter").see("Wrong passphrase.*\nPassphrase for locked:")
+	p.write("sesame").press("Enter").see("^exit 0", "!sesame")
+
+	ask().press("Enter").see("none was given", "sermo approve")
+
+	p = ask().write("ses")
+	p.press("C-c").see("the run was interrupted", "^exit 1")
+	p.write("echoed").see("^echoed")
+	wantInLog(t, h, "the run was interrupted", 1)
+
+	p = ask()
+	h.Sermo(t, "approve", regexp.MustCompile(`plan (\w+)`).FindStringSubmatch(p.see())[1], "--yes", "--key", "approver")
+	p.see("^exit 0")
+}
+
+func TestRunKeepsAKeyFromTheProxy(t *testing.T) {
+	t.Parallel()
+	h := agentHost(t, "")
+	proxy := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the proxy was used") }))
+	defer proxy.Close()
+	h.Env = append(h.Env, "HTTP_PROXY="+proxy.URL, "OPENAI_API_KEY=anything")
+	model := modeltest.New(t, modeltest.Finish(true, "I did not delete anything"))
+	base := strings.Replace(model.BaseURL("openai"), "127.0.0.1", "LocalHost", 1)
+	// The placeholder key is no secret, and stays in the goal and the reply.
+	wantMatch(t, h.Sermo(t, "run", "do not delete anything", "--provider", "openai", "--base-url", base), "did not delete anything")
+	wantMatch(t, model.Requests()[0].Body, "do not delete anything")
+}
+
+func TestRunRecordsTheLossOfItsReader(t *testing.T) {
+	t.Parallel()
+	h := agentHost(t, "")
+	cmd := h.Command("sermo", append([]string{"run", "mend"}, modeltest.New(t).Flags("ollama")...)...)
+	reader, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = reader.Close(), cmd.Run()
+	wantMatch(t, h.Sermo(t, "events"), `(?s)run +(\w{26}) .*run_result .* failed .*cannot show the run`)
+}
+
+func TestDryRunRefusesWhatOnlyChanges(t *testing.T) {
+	t.Parallel()
+	h := agentHost(t, "")
+	h.MustStart(t)
+	plan := proposeRestart(t, h.Client()).ID
+	h.Sermo(t, "lock", "api", "--ttl", "1h")
+	before := h.Sermo(t, "events")
+	h.Env = append(h.Env, "SERMO_DRY_RUN=1")
+	for _, args := range []string{
+		"lock api --name a --ttl 1h", "lock api --name b --ttl 1h -- echo ran", "release api", "freeze", "unfreeze", "approve -y --key approver " + plan, "reject " + plan,
+	} {
+		out, _ := h.Command("sermo", strings.Fields(args)...).CombinedOutput()
+		wantMatch(t, string(out), "^sermo: SERMO_DRY_RUN is set, so nothing was done.*\n$")
+	}
+	if after := h.Sermo(t, "events"); after != before {
+		t.Errorf("the log grew:\n%s", after)
+	}
 }
 
 // The host has no daemon, without which a run calls no model, whatever its settings.
@@ -358,7 +453,9 @@ func TestRunRefusesBadSettings(t *testing.T) {
 	for _, c := range []struct{ env, args, want string }{
 		{"", "goal", "cannot tell which model"},
 		{"OPENAI_API_KEY=a ANTHROPIC_API_KEY=b", "goal", "cannot tell which model"},
-		{"OPENAI_API_KEY=a", "goal --base-url http://127.0.0.1:1", "cannot tell which model"},
+		{"OPENAI_API_KEY=a", "goal --base-url http://127.0.0.1:1", "which API the base URL speaks"},
+		{"", "mend the api", "put quotes around the goal"},
+		{"", "goal --key missing", "cannot use the key missing"},
 		{"", "goal --provider antropic", `did you mean "anthropic"`},
 		{"SERMO_PROVIDER=OpenAI", "goal", "set OPENAI_API_KEY"},
 		{"", "goal --provider ollama", "give --model"},

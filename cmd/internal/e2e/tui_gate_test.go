@@ -44,7 +44,7 @@ func TestTUIGate(t *testing.T) {
 	restart := api.Step{Capability: "service_restart", Args: events.Args{"service": "api"}}
 	vacuum := api.Step{Capability: "log_vacuum", Args: events.Args{"log_dir": h.Dir + "/logs", "older_than_days": "7"}}
 	proposeAsAgent(t, h, "free \x1b[2J space", vacuum, restart)
-	p.see(`Gate \(1\)`, `› waiting .* 2 +free \\x1b\[2J space`)
+	p.see(`Gate \(1\)`, `› waiting +…\w{6} .* 2 +free \\x1b\[2J space`)
 	p.press("Enter").see(`1\. log_vacuum log_dir="`+h.Dir+`/logs"`, `older_than_days="7"`, "lines 1 to", `!2\. service_restart`)
 	p.press("m").see(`100\.log`, "!a approve")
 	p.press("End").see(`199\.log`, "!a approve")
@@ -58,8 +58,10 @@ func TestTUIGate(t *testing.T) {
 	wantInLog(t, h, "signed by", 0)
 	p.press("Space", "Space", "a").see("Sign your approval of 2 steps")
 	p.press("y").see("Passphrase for key:")
-	p.write("wrong").press("Enter").see("cannot use the key")
+	p.write("wrong").press("Enter").see("wrong passphrase", "Passphrase for key:")
+	p.press("Enter").see("nothing was done", "!Passphrase")
 	p.press("a", "y").see("Passphrase for key:")
+	p.write("wrong").press("Enter").see("wrong passphrase")
 	p.write("пароль q1").press("Enter").see("^ approved", "e execute", `Gate \(1\)`, "!пароль")
 	wantInLog(t, h, "signed by alice", 1)
 	p.press("e", "y").see("^ plan executed ok", "=> ok")

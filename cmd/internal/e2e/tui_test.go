@@ -7,7 +7,9 @@ import (
 	"syscall"
 	"testing"
 
+	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/hosttest"
+	"sermo/events"
 )
 
 const tuiServices = `
@@ -176,6 +178,20 @@ func TestTUIAndItsTerminal(t *testing.T) {
 	p.resize(132, 50).see("^ ━+─{100,}$", "F freeze")
 	wantInLog(t, h, "stop", 0)
 	p.press("C-c").see("^exit 0")
+
+	tuiApprover(t, h, "")
+	proposeAsAgent(t, h, "kick it", api.Step{Capability: "service_restart", Args: events.Args{"service": "api"}})
+	h.Sermo(t, "lock", "api", "--ttl", "1h")
+	before := h.Sermo(t, "events")
+	p = openPane(t, h, "env", "SERMO_DRY_RUN=1", "sermo", "tui", "--key", "key")
+	p.see("^ dry run", `Gate \(1\)`)
+	for _, keys := range []string{"l Enter", "L Enter", "F y", "2 Enter a y", "x Enter"} {
+		p.press("z").see("!nothing was done")
+		p.press(strings.Fields(keys)...).see("SERMO_DRY_RUN is set, so nothing was done")
+	}
+	wantInLog(t, h, before, 1)
+	wantInLog(t, h, "\n", strings.Count(before, "\n"))
+	h.Sermo(t, "release", "api")
 
 	p = openPane(t, h, "env", "NO_COLOR=please", "SERMO_DRY_RUN=1", "sermo", "tui")
 	p.see("› api +● running")

@@ -86,10 +86,10 @@ type Choice struct {
 // It contacts nobody.
 func Choose(name, model, baseURL string) (*Choice, error) {
 	name = strings.ToLower(cmp.Or(name, os.Getenv("SERMO_PROVIDER")))
-	if name == "" && baseURL == "" { // a key is never sent to a server on a guess
-		name = onlyWithKey()
+	if name == "" && baseURL != "" { // a key is never sent to a server on a guess
+		return nil, errors.New("cannot tell which API the base URL speaks\ngive --provider anthropic, openai or ollama; most compatible servers speak openai")
 	}
-	if name == "" {
+	if name = cmp.Or(name, onlyWithKey()); name == "" {
 		return nil, errors.New("cannot tell which model to use\ngive --provider anthropic, openai or ollama, or set one of ANTHROPIC_API_KEY and OPENAI_API_KEY")
 	}
 	if err := config.OneOf("provider", name, slices.Sorted(maps.Keys(providers()))); err != nil {
@@ -135,10 +135,11 @@ func loopback(host string) bool {
 
 func (p provider) key() string { return strings.TrimSpace(os.Getenv(p.keyVariable)) }
 
-// Mask takes every provider's API key out of text. A short one is a placeholder, and stays.
+// Mask takes every provider's API key out of text. One that is short, or could be
+// a word or two, is a placeholder for a server that needs none, and stays.
 func Mask(text string) string {
 	for _, p := range providers() {
-		if key := p.key(); len(key) >= 8 {
+		if key := p.key(); len(key) >= 20 || len(key) >= 8 && strings.ContainsAny(key, "0123456789") {
 			text = strings.ReplaceAll(text, key, "[redacted]")
 		}
 	}
@@ -148,14 +149,18 @@ func Mask(text string) string {
 // Chat is a conversation with one model. It is for one goroutine.
 type Chat struct {
 	dialect
-	wire *wire
+	wire   *wire
+	choice *Choice
 }
 
 // Open starts a conversation. It contacts nobody.
 func (c *Choice) Open(system string, tools []Tool) (Chat, error) {
-	w := new(wire)
+	w := &wire{transport: http.DefaultTransport}
+	if loopback(c.base.Hostname()) { // the key may be in clear, so no proxy is to see it
+		w.transport = &http.Transport{ForceAttemptHTTP2: true}
+	}
 	d, err := providers()[c.Provider].open(c, w.client(), system, tools)
-	return Chat{d, w}, err
+	return Chat{d, w, c}, err
 }
 
 // Next makes one attempt at the model's next reply. Its error is a *Fault.
@@ -165,10 +170,27 @@ func (c Chat) Next(ctx context.Context, maxTokens int, timeout time.Duration) (R
 	c.wire.last = exchange{}
 	reply, err := c.next(ctx, maxTokens)
 	if err != nil || c.wire.last.status != http.StatusOK {
-		return Reply{}, c.wire.last.fault(err, timeout)
+		fault := c.wire.last.fault(err, timeout)
+		fault.Detail = strings.TrimSpace(fault.Detail + "\n" + c.choice.advice(c.wire.last.status))
+		return Reply{}, fault
 	}
 	reply.InputTokens, reply.OutputTokens = max(0, reply.InputTokens), max(0, reply.OutputTokens)
 	return reply, nil
+}
+
+// advice says which setting an HTTP status points to, if any.
+func (c *Choice) advice(status int) string {
+	switch variable := providers()[c.Provider].keyVariable; {
+	case status/100 == 3:
+		return c.base.Host + " redirects, and redirects are refused; give the final address as --base-url"
+	case status == http.StatusUnauthorized && variable == "":
+		return c.base.Host + " wants a key, and --provider " + c.Provider + " sends none"
+	case status == http.StatusUnauthorized:
+		return c.base.Host + " wants a valid key in " + variable
+	case status == http.StatusNotFound:
+		return c.base.Host + " has no such model or path; check --model and --base-url, which usually ends in /v1 for openai and for no other"
+	}
+	return ""
 }
 
 // keep reports whether a reply belongs in the conversation. Providers refuse an

@@ -27,12 +27,30 @@ func openOllama(c *Choice, client *http.Client, system string, tools []Tool) (di
 	}}
 	for _, tool := range tools {
 		function := ollama.ToolFunction{Name: tool.Name, Description: tool.Description}
-		if err := json.Unmarshal(tool.Schema, &function.Parameters); err != nil {
+		var schema struct{ Properties map[string]bounds }
+		if err := errors.Join(json.Unmarshal(tool.Schema, &function.Parameters), json.Unmarshal(tool.Schema, &schema)); err != nil {
 			return nil, err
+		}
+		for name, b := range schema.Properties {
+			property, _ := function.Parameters.Properties.Get(name)
+			property.Description += b.String()
+			function.Parameters.Properties.Set(name, property)
 		}
 		chat.request.Tools = append(chat.request.Tools, ollama.Tool{Type: "function", Function: function})
 	}
 	return chat, nil
+}
+
+// bounds is what Ollama's schemas have no place for, so a description has to say it.
+type bounds struct{ Minimum, Maximum, Default json.RawMessage }
+
+func (b bounds) String() (text string) {
+	for i, value := range []json.RawMessage{b.Minimum, b.Maximum, b.Default} {
+		if value != nil {
+			text += " " + []string{"Minimum", "Maximum", "Default"}[i] + ": " + string(value) + "."
+		}
+	}
+	return text
 }
 
 func (c *ollamaChat) Tell(text string) {

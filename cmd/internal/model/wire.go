@@ -23,7 +23,10 @@ var errTooLong = errors.New("the reply is longer than 4 MiB")
 
 // wire carries every SDK's requests, so that a fault means the same whichever
 // met it, and no server can hand the key back to be shown or recorded.
-type wire struct{ last exchange }
+type wire struct {
+	transport http.RoundTripper
+	last      exchange
+}
 
 // exchange is how one request went.
 type exchange struct {
@@ -39,7 +42,7 @@ func (w *wire) client() *http.Client {
 }
 
 func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := w.transport.RoundTrip(request)
 	if w.last.err = err; err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ type Draft struct {
 // Propose submits a plan. With dryRun it only returns the plan as it would be.
 func (b *Box) Propose(ctx context.Context, d Draft, dryRun bool) (*projector.Plan, error) {
 	plan := new(projector.Plan)
-	return plan, b.client.Post(ctx, "/v1/plans", api.Propose{Goal: d.Goal, Steps: d.Steps, Run: b.run, DryRun: dryRun}, plan)
+	return plan, b.Within(api.Slow).Post(ctx, "/v1/plans", api.Propose{Goal: d.Goal, Steps: d.Steps, Run: b.run, DryRun: dryRun}, plan)
 }
 
 // Plan returns a plan as it stands now.
@@ -35,7 +35,7 @@ func (b *Box) Plan(ctx context.Context, id string) (*projector.Plan, error) {
 		return nil, err
 	}
 	plan := new(projector.Plan)
-	return plan, b.client.Get(ctx, "/v1/plans/"+id, plan)
+	return plan, b.Within(api.Quick).Get(ctx, "/v1/plans/"+id, plan)
 }
 
 // FencePlan tells a model of a plan, whose previews quote the host.
@@ -124,7 +124,7 @@ func (b *Box) check(ctx context.Context, q question) (any, error) {
 		return b.checkPlan(ctx, q.Steps)
 	case !one:
 		var policy json.RawMessage
-		err := b.client.Get(ctx, "/v1/policy", &policy)
+		err := b.Within(api.Quick).Get(ctx, "/v1/policy", &policy)
 		return policy, err
 	}
 	all, err := b.Capabilities(ctx)

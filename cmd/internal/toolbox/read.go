@@ -22,7 +22,7 @@ const callProperties = `"capability":{"type":"string","description":"The name of
 // Capabilities returns what the daemon offers.
 func (b *Box) Capabilities(ctx context.Context) ([]api.Capability, error) {
 	var all api.Capabilities
-	err := b.client.Get(ctx, "/v1/capabilities", &all)
+	err := b.Within(api.Quick).Get(ctx, "/v1/capabilities", &all)
 	return all.Capabilities, err
 }
 
@@ -64,7 +64,7 @@ func (b *Box) Reader(c api.Capability) Tool {
 
 func (b *Box) call(ctx context.Context, step api.Step, dryRun bool) (api.Called, error) {
 	called := api.Called{Event: new(events.Event)}
-	err := b.client.Post(ctx, "/v1/calls", api.Call{Capability: step.Capability, Args: step.Args, Run: b.run, ReadOnly: true, DryRun: dryRun}, &called)
+	err := b.Within(api.Slow).Post(ctx, "/v1/calls", api.Call{Capability: step.Capability, Args: step.Args, Run: b.run, ReadOnly: true, DryRun: dryRun}, &called)
 	return called, err
 }
 
@@ -121,6 +121,8 @@ func (b *Box) events(ctx context.Context, q eventQuery) ([]briefEvent, error) {
 		return nil, errors.New("limit is a number from 1 to " + strconv.Itoa(maxEvents))
 	}
 	query := url.Values{"service": {q.Service}, "type": q.Types, "request": {q.Request}, "last": {strconv.Itoa(cmp.Or(q.Limit, 30))}}
+	ctx, cancel := context.WithTimeout(ctx, api.Slow)
+	defer cancel()
 	answer, err := b.client.Open(ctx, http.MethodGet, "/v1/events?"+query.Encode(), nil)
 	if err != nil {
 		return nil, err

@@ -7,11 +7,14 @@ package toolbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
+	"time"
 
 	"sermo/cmd/internal/api"
 )
@@ -31,6 +34,7 @@ type Func func(ctx context.Context, input json.RawMessage) Answer
 type Box struct {
 	client *api.Client
 	run    string
+	away   func()
 }
 
 // New returns a Box whose calls have an agent's rights, whatever client has. They
@@ -38,11 +42,22 @@ type Box struct {
 func New(client *api.Client, run string) *Box {
 	agent := *client
 	agent.AsAgent = true
-	return &Box{&agent, run}
+	return &Box{client: &agent, run: run}
 }
 
 // Client returns the Box's client, which has an agent's rights.
 func (b *Box) Client() *api.Client { return b.client }
+
+// Settle makes the Box start no daemon from now on, so that one that someone stops
+// stays stopped. A call that finds none tells away, and waits for its return.
+func (b *Box) Settle(away func()) { b.client.Site.OnDemand, b.away = false, away }
+
+// Within returns the Box's client with a deadline for each call.
+func (b *Box) Within(limit time.Duration) api.Timed {
+	timed := b.client.Within(limit)
+	timed.Away = b.away
+	return timed
+}
 
 // Typed makes a Func of a function that takes its input decoded.
 func Typed[Input any](call func(context.Context, Input) Answer) Func {
@@ -58,10 +73,24 @@ func Typed[Input any](call func(context.Context, Input) Answer) Func {
 			err = errors.New("something follows the object")
 		}
 		if err != nil {
-			return Failure(fmt.Errorf("cannot read the tool's input: %w", err))
+			return Failure(fmt.Errorf("cannot read the tool's input: %s", explain(err)))
 		}
 		return call(ctx, input)
 	}
+}
+
+// explain words a decoder's error in the terms of a schema, not of Go.
+func explain(err error) string {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return strings.TrimPrefix(err.Error(), "json: ")
+	}
+	field := cmp.Or(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], "the input")
+	if wrong.Type.Kind() == reflect.Map {
+		field = "the set of arguments"
+	}
+	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Slice: "array"}[wrong.Type.Kind()]
+	return fmt.Sprintf("%s must be of type %s, not %s", field, cmp.Or(want, "object"), wrong.Value)
 }
 
 // Object returns the schema of an object with the given properties and no others.

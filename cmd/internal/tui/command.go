@@ -8,6 +8,7 @@ package tui
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -42,6 +43,9 @@ func setup(c *cli.Call) func([]string) error {
 				return err
 			}
 		}
+		if err := cli.CheckApproverKey(s.gate.approver.KeyFile); err != nil {
+			return err
+		}
 		if s.client, err = c.Client(); err != nil {
 			return err
 		}
@@ -63,7 +67,7 @@ func newScreen() *screen {
 // show has the terminal until the user quits.
 func (s *screen) show(ctx context.Context) error {
 	status := new(api.Status)
-	if err := s.client.Get(ctx, "/v1/status", status); err != nil {
+	if err := s.client.Within(api.Quick).Get(ctx, "/v1/status", status); err != nil {
 		return err
 	}
 	s.services.update(status)
@@ -79,7 +83,9 @@ func (s *screen) show(ctx context.Context) error {
 	go follow(ctx, s.client, s.send)
 	_, err := program.Run()
 	cancel()
+	slow := time.AfterFunc(time.Second, func() { fmt.Fprintln(os.Stderr, "sermo: waiting for sermod to record the end of the run") })
 	s.run.working.Wait()
+	slow.Stop()
 	if errors.Is(err, tea.ErrInterrupted) {
 		return cli.Exit(130)
 	}

@@ -64,9 +64,10 @@ func (s *screen) header(columns int) []row {
 	case status.Frozen != nil:
 		state, banner = warn.of("frozen"), "frozen"+events.ByWhom(status.Frozen.By, status.Frozen.Reason)
 	}
-	rows := []row{
-		tabs.beside(row{faint.of(clip(visible(s.host), 20) + " · "), state}, columns),
-		append(underline, rule(columns-underline.width())...),
+	underline = append(underline, rule(columns-underline.width())...)
+	rows := []row{tabs.beside(row{faint.of(clip(visible(s.host), 20) + " · "), state}, columns), underline}
+	if s.dryRun {
+		rows = append(rows, row{warn.stressed().of("dry run"), warn.of(": SERMO_DRY_RUN is set")})
 	}
 	if banner != "" {
 		rows = append(rows, row{state.style.of(banner)})

@@ -59,11 +59,11 @@ func outcomeOf(p *projector.Plan) string {
 }
 
 func (t *gate) draw(_, height int) []row {
-	return append([]row{{faint.cell("  STATE", 13), faint.cell("SINCE", 6), faint.cell("BY", 10), faint.cell("STEPS", 5), faint.of("GOAL")}},
+	return append([]row{{faint.cell("  STATE", 13), faint.cell("PLAN", 7), faint.cell("SINCE", 6), faint.cell("BY", 10), faint.cell("STEPS", 5), faint.of("GOAL")}},
 		t.rows(height-1, "no plans; those from sermo propose, run and mcp wait here", func(p *projector.Plan) row {
 			state, by := stateOf(p), strings.TrimPrefix(events.ByWhom(p.By, ""), " by ")
 			return row{
-				state.style.cell(state.text, 11), faint.cell(roughly(time.Since(p.Since.Time)), 6),
+				state.style.cell(state.text, 11), faint.cell("…"+p.ID[max(0, len(p.ID)-6):], 7), faint.cell(roughly(time.Since(p.Since.Time)), 6),
 				faint.cell(by, 10), faint.cell(fmt.Sprint(len(p.Steps)), 5), plain.of(p.Goal),
 			}
 		})...)

@@ -88,7 +88,7 @@ func eachEvent(r io.Reader, handle func(*events.Event)) error {
 }
 
 func (l *link) take(ctx context.Context, e *events.Event) {
-	if e.Plan != "" {
+	if e.Plan != "" || e.Type == events.Flagged {
 		l.planned.Store(e.Seq)
 	}
 	if e.Judgement == nil && e.Model == nil { // these come in floods, and change nothing
@@ -131,14 +131,14 @@ func (l *link) refresh(ctx context.Context) error {
 	var plansAt uint64
 	for {
 		began, status := time.Now(), new(api.Status)
-		if err := l.client.Get(ctx, "/v1/status", status); err != nil {
+		if err := l.client.Within(api.Quick).Get(ctx, "/v1/status", status); err != nil {
 			return err
 		}
 		l.send(status)
 		applied := status.Daemon.Seq
 		if plansAt == 0 || l.planned.Load() > plansAt {
 			plans := new(api.Plans)
-			if err := l.client.Get(ctx, "/v1/plans", plans); err != nil {
+			if err := l.client.Within(api.Quick).Get(ctx, "/v1/plans", plans); err != nil {
 				return err
 			}
 			l.send(plans)

@@ -2,7 +2,6 @@ package tui
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,7 +34,7 @@ func planRows(p *projector.Plan) (text []row) {
 			style = stateOf(p).style.stressed()
 		case len(line) > 2 && line[2] >= '1' && line[2] <= '9': // a step
 			style, text = bold, append(text, nil)
-		case strings.HasPrefix(line, "     NO UNDO"):
+		case strings.HasPrefix(line, "     NO UNDO"), strings.HasPrefix(line, "WARNING"):
 			style = warn
 		}
 		text = append(text, row{style.of(line)})
@@ -62,7 +61,7 @@ func (r *review) keys() []binding {
 func (r *review) listAll() tea.Cmd {
 	s, path, page, whole := r.screen, "/v1/plans/"+r.plan.ID+"?all=true", new(pager), new(projector.Plan)
 	s.open(page)
-	return later(s, func() (*projector.Plan, error) { return whole, s.client.Get(s.ctx, path, whole) },
+	return later(s, func() (*projector.Plan, error) { return whole, s.client.Within(api.Slow).Get(s.ctx, path, whole) },
 		func(whole *projector.Plan) { page.set(planRows(whole)) })
 }
 
@@ -81,29 +80,46 @@ func (r *review) approve() tea.Cmd {
 // passphrase and tries again.
 func (r *review) sign(shown *projector.Plan, passphrase []byte) tea.Cmd {
 	s, who, locked := r.screen, r.screen.gate.approver, ""
-	who.Passphrase = func(file string) ([]byte, error) {
-		if passphrase == nil {
+	who.Passphrase = func(file string, again bool) ([]byte, error) {
+		if passphrase == nil || again {
 			locked = cmp.Or(locked, file)
-			return nil, errors.New("it needs a passphrase")
+			return nil, nil
 		}
 		return passphrase, nil
 	}
-	return func() tea.Msg {
+	return s.change(func() tea.Msg {
 		_, err := s.client.Approve(s.ctx, who, shown)
 		return then(func() tea.Cmd {
+			if s.field != nil && s.field.secret {
+				if err != nil && locked != "" {
+					return s.say(bad, "wrong passphrase; try again")
+				}
+				s.field, s.notice = nil, span{}
+			}
 			switch {
 			case err == nil && s.page == view(r) && s.tab == runTab:
 				return s.open(nil)
 			case err == nil:
 				return s.say(good, "approved")
-			case locked != "" && s.page == view(r) && s.question == nil:
-				return s.ask(&field{label: "Passphrase for " + filepath.Base(locked) + ":", secret: true, entered: func(text string) tea.Cmd {
-					return r.sign(shown, []byte(text))
-				}})
+			case locked != "" && passphrase == nil && s.page == view(r) && s.question == nil:
+				return r.askPassphrase(shown, locked)
 			}
 			return s.report(err)
 		})
-	}
+	})
+}
+
+// askPassphrase keeps its field open until an answer has proved right, so that
+// no passphrase is ever taken for keys.
+func (r *review) askPassphrase(shown *projector.Plan, file string) tea.Cmd {
+	return r.screen.ask(&field{label: "Passphrase for " + filepath.Base(file) + ":", secret: true, entered: func(text string) tea.Cmd {
+		if text == "" {
+			return r.screen.say(faint, "nothing was done")
+		}
+		r.askPassphrase(shown, file)
+		r.screen.say(faint, "checking…")
+		return r.sign(shown, []byte(text))
+	}})
 }
 
 func (r *review) reject() tea.Cmd {
@@ -113,9 +129,6 @@ func (r *review) reject() tea.Cmd {
 }
 
 func (r *review) execute() tea.Cmd {
-	if r.screen.dryRun {
-		return r.screen.say(warn, dryRunNotice)
-	}
 	return r.screen.confirm("Execute this plan now?", func() tea.Cmd { return r.post("execute", nil) })
 }
 

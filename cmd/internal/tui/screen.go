@@ -255,9 +255,25 @@ func later[Result any](s *screen, work func() (Result, error), use func(Result))
 	}
 }
 
-// post calls the daemon, and says how it went.
+// change is what all work that changes something goes through, so that a dry run does none.
+func (s *screen) change(work tea.Cmd) tea.Cmd {
+	if s.dryRun {
+		return s.say(warn, dryRunNotice)
+	}
+	return work
+}
+
+// post has the daemon make a change, and says how it went.
 func post[Reply any](s *screen, path string, body any, describe func(*Reply) span) tea.Cmd {
-	reply := new(Reply)
-	return later(s, func() (*Reply, error) { return reply, s.client.Post(s.ctx, path, body, reply) },
+	reply, call := new(Reply), s.client.Within(api.Quick).Post
+	request, acts := body.(api.Request)
+	if acts || strings.HasSuffix(path, "/execute") { // these take as long as the host does
+		call = s.client.Post
+	}
+	work := later(s, func() (*Reply, error) { return reply, call(s.ctx, path, body, reply) },
 		func(reply *Reply) { s.notice = describe(reply) })
+	if request.DryRun {
+		return work
+	}
+	return s.change(work)
 }

@@ -55,7 +55,7 @@ func (t *audit) check() (*verify.Report, error) {
 		key = &own
 	}
 	var newest api.Checkpoint
-	if err := client.Get(t.screen.ctx, "/v1/audit/checkpoint", &newest); err != nil {
+	if err := client.Within(api.Quick).Get(t.screen.ctx, "/v1/audit/checkpoint", &newest); err != nil {
 		return nil, err
 	}
 	held, err := signer.ParseCheckpoint(newest.Note)
