@@ -310,12 +310,11 @@ func TestRunStopsShortOfItsPlan(t *testing.T) {
 	_ = r.cmd.Process.Signal(syscall.SIGINT)
 	r.ends(1, "^the run was interrupted")
 
-	r = startRun(t, h, "openai", "", startAPI, modeltest.Finish(false, "it was blocked"))
+	r = startRun(t, h, "openai", "", startAPI)
 	plan := r.waiting()
 	h.Sermo(t, "freeze")
 	h.Sermo(t, "approve", plan, "--yes", "--key", "approver")
-	r.ends(1, "^goal not met")
-	wantMatch(t, r.told(1), `"result":"blocked".*frozen`)
+	r.ends(1, "(?s)^cannot execute the plan.*frozen.*may still run")
 	if apiPID(t, h) != 0 {
 		t.Error("a plan ran")
 	}
@@ -381,7 +380,7 @@ func TestRunAsksForAPassphrase(t *testing.T) {
 	h.MustStart(t)
 	ask := func(flags ...string) *pane {
 		model := modeltest.New(t, startAPI, lookAtAPI, goalMet)
-		p := openPane(t, h, slices.Concat([]string{"sh", "-c", `trap : INT; "$@"`, "sh", "sermo", "run", "mend", "--key", "locked"}, model.Flags("ollama"), flags)...)
+		p := openPane(t, h, slices.Concat([]string{"sh", "-mc", `"$@"; exit`, "sh", "sermo", "run", "mend", "--key", "locked"}, model.Flags("ollama"), flags)...)
 		p.see(`\[y/N\]`)
 		p.press("y", "Enter").see("Passphrase for locked:")
 		return p
@@ -424,7 +423,7 @@ func TestRunRecordsTheLossOfItsReader(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, _ = reader.Close(), cmd.Run()
-	wantMatch(t, h.Sermo(t, "events"), `(?s)run +(\w{26}) .*run_result .* failed .*cannot show the run`)
+	wantMatch(t, h.Sermo(t, "events"), `run_result .* failed .*cannot show the run`)
 }
 
 func TestDryRunRefusesWhatOnlyChanges(t *testing.T) {
