@@ -39,9 +39,9 @@ func main() {
 		{Title: "Shell guard", Commands: []cli.Command{
 			{Name: "eval", Args: "COMMAND", Summary: "judge a shell command (- reads it), and run nothing", Setup: eval},
 			{Name: "hook", Args: "AGENT", Summary: "the same, in a coding agent's hook protocol", Setup: serveHook, Closed: true},
-			{Name: "hook install", Args: "AGENT", Summary: "put the guard before each command that the agent runs", Setup: changeHook("installed", hook.Agent.Install)},
-			{Name: "hook uninstall", Args: "AGENT", Summary: "take it out again", Setup: changeHook("removed", hook.Agent.Uninstall)},
-			{Name: "unlock-key", Args: "[RULE]", Summary: "print a key that lifts one rule; needs an approver", Setup: unlockKey},
+			{Name: "hook install", Args: "AGENT", Summary: "put the guard before each command that the agent runs", Setup: changeHook("installed", hook.Agent.Install), NoDryRun: true},
+			{Name: "hook uninstall", Args: "AGENT", Summary: "take it out again", Setup: changeHook("removed", hook.Agent.Uninstall), NoDryRun: true},
+			{Name: "unlock-key", Args: "[RULE]", Summary: "print a key that lifts one rule; needs an approver", Setup: unlockKey, NoDryRun: true},
 		}},
 		{Title: "Agents, the terminal and many hosts", Commands: []cli.Command{
 			{Name: "mcp", Summary: "serve MCP on standard input and output", Program: agentProgram},
@@ -55,8 +55,8 @@ func main() {
 			{Name: "audit-checkpoint", Summary: "print the newest checkpoint, to keep off the host", Setup: auditCheckpoint},
 			{Name: "audit-prove", Args: "ID", Summary: "print a proof of one request", Setup: auditProve},
 			{Name: "audit-keygen", Summary: "make a signing key", Setup: auditKeygen},
-			{Name: "audit-rotate", Summary: "move the log to a new key", Setup: auditRotate},
-			{Name: "audit-seal", Summary: "keep a damaged log as evidence and start anew", Setup: auditSeal},
+			{Name: "audit-rotate", Summary: "move the log to a new key", Setup: auditRotate, NoDryRun: true},
+			{Name: "audit-seal", Summary: "keep a damaged log as evidence and start anew", Setup: auditSeal, NoDryRun: true},
 		}},
 	}, os.Args[1:]))
 }
