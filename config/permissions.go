@@ -67,6 +67,9 @@ var (
 
 func (p *Permission) validate() error {
 	for _, caller := range p.Caller {
+		if name, ok := strings.CutPrefix(strings.ToLower(caller), events.FleetCaller); ok && name != "" {
+			continue
+		}
 		if _, err := User(caller).Lookup(); err != nil {
 			return At(err, "caller")
 		}

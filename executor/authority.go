@@ -56,9 +56,11 @@ func (x *Executor) authority(request *events.Event, args events.Args) gate.Autho
 	if c := capabilityNamed(name); c != nil {
 		tier = c.Tier
 	}
-	a := gate.Authority{PolicyDigest: p.Digest, Ruling: p.Decide(policy.Question{
-		Capability: name, Args: args, Tier: tier, Source: request.Source, Actor: request.Actor, Time: time.Now(),
-	})}
+	q := policy.Question{Capability: name, Args: args, Tier: tier, Source: request.Source, Actor: request.Actor, Time: time.Now()}
+	if request.Fleet != nil {
+		q.Executor = request.Fleet.Executor
+	}
+	a := gate.Authority{PolicyDigest: p.Digest, Ruling: p.Decide(q)}
 	if request.Source == events.Plan {
 		x.View(func(s *projector.State) {
 			plan := s.Plans[request.Plan]

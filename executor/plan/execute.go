@@ -36,8 +36,8 @@ func (d *Desk) Execute(id string, by *events.Actor) (projector.Plan, error) {
 	defer d.Tidy()
 
 	for i := range plan.Steps {
-		if result, err := d.runStep(plan, i, lists[i]); result != events.OK {
-			d.undo(plan.ID, i)
+		if result, err := d.runStep(plan, by, i, lists[i]); result != events.OK {
+			d.undo(plan.ID, by, i)
 			return d.finish(plan.ID, result, err)
 		}
 	}
@@ -76,7 +76,7 @@ func (d *Desk) Manifests(plan projector.Plan) ([][]byte, error) {
 
 // runStep sends a step through the gate, on behalf of the one who proposed it. An
 // error means that it never became a request.
-func (d *Desk) runStep(plan projector.Plan, i int, manifest []byte) (events.Result, error) {
+func (d *Desk) runStep(plan projector.Plan, by *events.Actor, i int, manifest []byte) (events.Result, error) {
 	request, _, err := d.x.Request(plan.Steps[i].Capability, plan.Steps[i].Args)
 	if err != nil {
 		return events.Failed, err
@@ -84,12 +84,15 @@ func (d *Desk) runStep(plan projector.Plan, i int, manifest []byte) (events.Resu
 	if _, args := request.Capability(); args.String() != plan.Steps[i].Args.String() {
 		return events.Failed, fmt.Errorf("its arguments now mean %s", args)
 	}
-	return d.do(request, plan, events.Lineage{Step: i + 1}, manifest)
+	return d.do(request, plan, by, events.Lineage{Step: i + 1}, manifest)
 }
 
-func (d *Desk) do(request *events.Event, plan projector.Plan, lineage events.Lineage, manifest []byte) (events.Result, error) {
+func (d *Desk) do(request *events.Event, plan projector.Plan, by *events.Actor, lineage events.Lineage, manifest []byte) (events.Result, error) {
 	lineage.Plan, lineage.Run = plan.ID, plan.Run
 	request.Source, request.Actor, request.Lineage = events.Plan, plan.By, lineage
+	if by.InFleet() {
+		request.Fleet = &events.Remote{Executor: by}
+	}
 	job, err := d.x.SubmitStep(request, manifest)
 	var outcome *events.Event
 	if err == nil {
@@ -103,7 +106,7 @@ func (d *Desk) do(request *events.Event, plan projector.Plan, lineage events.Lin
 
 // undo takes back the steps that took effect, newest first. The one that failed
 // did if only its postflight is to blame.
-func (d *Desk) undo(id string, failed int) {
+func (d *Desk) undo(id string, by *events.Actor, failed int) {
 	plan, _ := d.Get(id)
 	for i := failed; i >= 0; i-- {
 		if result := plan.Progress[i].Result; result != events.OK && result != events.PostflightFailed {
@@ -111,7 +114,7 @@ func (d *Desk) undo(id string, failed int) {
 		}
 		for _, action := range restoring(plan.Steps[i].Capability, plan.Progress[i].Before) {
 			request := &events.Event{Service: plan.Steps[i].Args["service"], Action: action}
-			if result, _ := d.do(request, plan, events.Lineage{Step: i + 1, Undo: true}, nil); result != events.OK {
+			if result, _ := d.do(request, plan, by, events.Lineage{Step: i + 1, Undo: true}, nil); result != events.OK {
 				break
 			}
 		}

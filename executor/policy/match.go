@@ -48,7 +48,8 @@ type matcher struct {
 	refused      uint32
 	args         []condition
 	capabilities []string
-	uids         []int64
+	callers      []string
+	uids         []int64 // of callers
 	hours        *config.Hours
 	strictness   int
 	Ruling
@@ -63,10 +64,10 @@ func newMatcher(rule Rule, host Host) matcher {
 	m := matcher{
 		Ruling: Ruling{rule.Effect, rule.Name}, strictness: slices.Index(rule.Effect.Values(), string(rule.Effect)),
 		refused:      refused(tiers, rule.Tier, 0) | refused(config.Roles, rule.Role, 8) | refused(sources, rule.Source, 16),
-		capabilities: rule.Capability, hours: rule.Time,
+		capabilities: rule.Capability, callers: rule.Caller, hours: rule.Time,
 	}
 	for _, caller := range rule.Caller {
-		uid := int64(-2) // a user who has gone is nobody
+		uid := int64(-2) // a user who has gone, or is a fleet's, is nobody here
 		if account, err := config.User(caller).Lookup(); err == nil {
 			uid, _ = strconv.ParseInt(account.Uid, 10, 64)
 		}
@@ -87,7 +88,7 @@ func newMatcher(rule Rule, host Host) matcher {
 }
 
 func (m *matcher) matches(a *asked) bool {
-	if m.refused&a.traits != 0 || m.uids != nil && !slices.Contains(m.uids, a.uid) {
+	if m.refused&a.traits != 0 || m.uids != nil && !m.matchesCaller(a) {
 		return false
 	}
 	for i := range m.args {
@@ -97,6 +98,13 @@ func (m *matcher) matches(a *asked) bool {
 	}
 	return (m.capabilities == nil || slices.Contains(m.capabilities, a.Capability)) &&
 		(m.hours == nil || m.hours.Include(a.minute))
+}
+
+func (m *matcher) matchesCaller(a *asked) bool {
+	if a.Actor.InFleet() {
+		return slices.ContainsFunc(m.callers, func(name string) bool { return strings.EqualFold(name, a.Actor.User) })
+	}
+	return slices.Contains(m.uids, a.uid)
 }
 
 func (c *condition) matches(args []argument) bool {

@@ -84,11 +84,29 @@ type Question struct {
 	Tier       events.Tier
 	Source     events.Source
 	Actor      *events.Actor
-	Time       time.Time // in the host's zone
+	Executor   *events.Actor // of a plan, if that is a fleet's operator
+	Time       time.Time     // in the host's zone
 }
 
-// Decide answers a question.
+// Decide answers a question. What a rule denies to a fleet's operator, it also
+// denies to a plan that they propose or execute.
 func (p *Policy) Decide(q Question) Ruling {
+	if q.Source == events.Plan {
+		for _, by := range [...]*events.Actor{q.Actor, q.Executor} {
+			if !by.InFleet() {
+				continue
+			}
+			direct := q
+			direct.Source, direct.Actor = events.Fleet, by
+			if r := p.decide(&direct); r.Effect == config.Deny && r.Rule != NoRule {
+				return r
+			}
+		}
+	}
+	return p.decide(&q)
+}
+
+func (p *Policy) decide(q *Question) Ruling {
 	role := "operator"
 	if q.Source.Automatic() {
 		role = "sermo"
@@ -96,7 +114,7 @@ func (p *Policy) Decide(q Question) Ruling {
 		role = "agent"
 	}
 	a := asked{
-		Question: q, uid: -1, minute: 60*q.Time.Hour() + q.Time.Minute(),
+		Question: *q, uid: -1, minute: 60*q.Time.Hour() + q.Time.Minute(),
 		traits: bit(tiers, string(q.Tier), 0) | bit(config.Roles, role, 8) | bit(sources, string(q.Source), 16),
 	}
 	for name, value := range q.Args {

@@ -85,3 +85,21 @@ func TestConditions(t *testing.T) {
 		t.Error("an allowed folder covers the wrong ones")
 	}
 }
+
+func TestPlansAnswerToRulesOnTheFleet(t *testing.T) {
+	local, alice, bob := &events.Actor{User: "fleet:bob"}, events.FleetActor("alice"), events.FleetActor("bob")
+	p := New(&config.Permissions{Rules: map[string]config.Permission{
+		"r": {Effect: config.Deny, Source: config.AnyOf{"fleet"}, Caller: config.AnyOf{"fleet:Bob"}},
+	}}, testHost)
+	for _, proposer := range []*events.Actor{local, alice, bob} {
+		for _, executor := range []*events.Actor{nil, alice, bob} {
+			want := config.RequireApproval
+			if proposer == bob || executor == bob {
+				want = config.Deny
+			}
+			if got := p.Decide(Question{Tier: events.TierLow, Source: events.Plan, Actor: proposer, Executor: executor}); got.Effect != want {
+				t.Errorf("proposed by %v, executed by %v: %+v", proposer, executor, got)
+			}
+		}
+	}
+}
