@@ -25,7 +25,7 @@ type Server struct {
 
 // Start starts a server, which passes the text of each error to complain.
 func Start(o *server.Options, complain func(string)) (*Server, error) {
-	o.NoSigs, o.DisableJetStreamBanner = true, true
+	o.NoSigs = true // any other option that its file lacks would keep a hub from reloading
 	inner, err := server.NewServer(o)
 	if err != nil {
 		return nil, err
