@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -25,11 +24,6 @@ func (f *Fleet) validate() error {
 		return At(errors.New("only a host that joins a fleet takes orders; add join"), "operators")
 	case f.Silence.D() < time.Second:
 		return At(errors.New("must be at least 1s"), "silence")
-	}
-	for key, path := range map[string]Path{"join": f.Join, "hub": f.Hub, "witness": f.Witness} {
-		if path != "" && !exists(string(path)) {
-			return At(fmt.Errorf("cannot find %s", path), key)
-		}
 	}
 	return nil
 }

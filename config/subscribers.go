@@ -59,15 +59,14 @@ func (s *Subscriber) validate() error {
 	if s.PasswordFile == "" {
 		return errors.New("needs a password_file")
 	}
-	_, err := s.Password()
-	return err
+	return nil
 }
 
 // Password reads the user's password, without the space around it.
 func (s Subscriber) Password() (string, error) {
 	text, err := ReadFile(string(s.PasswordFile))
 	if err != nil {
-		return "", errors.New("cannot read " + err.Error()) // not wrapped, so that it is placed at the key
+		return "", errors.New("cannot read " + err.Error()) // not wrapped: the configuration is at fault, not that file
 	}
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if len(text) == 0 || len(text) > maxPassword || bytes.ContainsAny(text, "\r\n") {
@@ -79,11 +78,6 @@ func (s Subscriber) Password() (string, error) {
 func (t *ServerTLS) validate() error {
 	if t.Cert == "" || t.Key == "" {
 		return errors.New("needs both cert and key")
-	}
-	for _, file := range []Path{t.Cert, t.Key} {
-		if !exists(string(file)) {
-			return fmt.Errorf("cannot find %s", file)
-		}
 	}
 	return nil
 }

@@ -46,7 +46,8 @@ func checkRest(cfg *config.Config) error {
 		_, err := os.Lstat(cfg.Beside(name))
 		return err == nil
 	}
-	if !exists("policy.yml") && !exists("packs") && cfg.Shell.Packs == nil && cfg.Sinks == nil {
+	if !exists("policy.yml") && !exists("packs") && cfg.Shell.Packs == nil && cfg.Sinks == nil &&
+		cfg.Subscribers == nil && cfg.Fleet.Join+cfg.Fleet.Hub+cfg.Fleet.Witness == "" {
 		return nil
 	}
 	sermod, err := api.Sibling("sermod")

@@ -66,6 +66,12 @@ func load(c *config.Subscribers) (s settings, err error) {
 	return s, nil
 }
 
+// CheckFiles finds the mistakes in the files that c names.
+func CheckFiles(c *config.Subscribers) error {
+	_, err := load(c)
+	return err
+}
+
 // Check returns the error that Configure would, and changes nothing.
 func (s *Subscribers) Check(c *config.Subscribers) error {
 	s.mu.Lock()

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -33,38 +36,59 @@ type fleet struct {
 	unwatch func()
 }
 
-// checkFleet reads the files that c names.
-func checkFleet(c config.Fleet) (id *hub.Identity, node *natsserver.Options, err error) {
+// fleetProblems is what is wrong with each key of fleet.
+type fleetProblems struct{ join, operators, hub, witness error }
+
+func (p fleetProblems) err() error { return errors.Join(p.join, p.operators, p.hub, p.witness) }
+
+// readFleet reads the files that c names. What it cannot use is nil.
+func readFleet(c config.Fleet) (id *hub.Identity, node *natsserver.Options, p fleetProblems) {
 	if c.Join != "" {
-		if id, err = member.ReadIdentity(string(c.Join)); err != nil {
-			return nil, nil, err
-		}
+		id, p.join = member.ReadIdentity(string(c.Join))
 	}
 	if c.Operators != "" {
-		if _, err := approval.ReadKeys(string(c.Operators)); err != nil {
-			return nil, nil, err
+		if _, err := os.Stat(string(c.Operators)); err != nil {
+			p.operators = fmt.Errorf("cannot use fleet.operators: %w", err)
+		} else {
+			_, p.operators = approval.ReadKeys(string(c.Operators))
 		}
 	}
 	if c.Hub != "" {
-		if node, err = natsserver.ProcessConfigFile(string(c.Hub)); err != nil {
-			return nil, nil, fmt.Errorf("cannot use fleet.hub: %w", err)
+		if node, p.hub = natsserver.ProcessConfigFile(string(c.Hub)); p.hub != nil {
+			node, p.hub = nil, fmt.Errorf("cannot use fleet.hub: %w", p.hub)
 		}
 	}
 	if c.Witness != "" {
-		_, err = hub.Open(string(c.Witness))
+		_, p.witness = hub.Open(string(c.Witness))
 	}
-	return id, node, err
+	return id, node, p
 }
 
-// configureFleet starts, changes and stops the parts to match c.
-func (d *daemon) configureFleet(c config.Fleet) error {
+// checkHubPorts finds a port that is taken, if a hub is to be started.
+func (d *daemon) checkHubPorts(c config.Fleet) error {
 	f := &d.nats.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	id, node, err := checkFleet(c)
-	if err != nil {
-		return err
+	_, node, _ := readFleet(config.Fleet{Hub: c.Hub})
+	if node == nil || f.hub != nil || d.OnDemand {
+		return nil
 	}
+	for _, port := range []int{node.Port, node.LeafNode.Port, node.Cluster.Port} {
+		l, err := net.Listen("tcp", net.JoinHostPort(node.Host, strconv.Itoa(max(port, 0))))
+		if err != nil {
+			return fmt.Errorf("cannot run the hub: %w", err)
+		}
+		_ = l.Close()
+	}
+	return nil
+}
+
+// configureFleet starts, changes and stops the parts to match c, as far as it can.
+func (d *daemon) configureFleet(c config.Fleet) fleetProblems {
+	f := &d.nats.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id, node, problems := readFleet(c)
 	if f.link != nil && (id == nil || !f.link.Uses(id)) {
 		f.link.Close()
 		f.link = nil
@@ -80,27 +104,47 @@ func (d *daemon) configureFleet(c config.Fleet) error {
 	f.now = c
 
 	if f.hub == nil && node != nil {
+		var err error
 		if f.hub, err = embedded.Start(node, func(text string) { slog.Debug("hub: " + text) }); err != nil {
-			return fmt.Errorf("cannot run the hub: %w", err)
+			problems.hub = fmt.Errorf("cannot run the hub: %w", err)
 		}
 	}
-	if f.unwatch == nil && c.Witness != "" {
+	if f.unwatch == nil && c.Witness != "" && problems.witness == nil {
 		ctx, stop := context.WithCancel(d.serving)
 		var watching sync.WaitGroup
 		watching.Go(func() {
 			(&witness.Witness{Dir: string(c.Witness), Silence: c.Silence.D(), Alert: d.setWitnessAlerts}).Run(ctx)
 		})
 		f.unwatch = func() { stop(); watching.Wait() }
-	} else if c.Witness == "" && d.serving.Err() == nil && !d.OnDemand {
-		d.setWitnessAlerts(nil)
 	}
 	if f.orders == nil {
 		f.orders = &member.Orders{Executor: d.executor, Journal: d.journal, Do: d.obey, Describe: d.describe}
 	}
 	if f.link == nil && id != nil {
-		f.link, err = member.Join(id, d.journal, d.answer)
+		f.link, problems.join = member.Join(id, d.journal, d.answer, d.alertOfLink)
 	}
-	return err
+	return problems
+}
+
+// alertOfFleet raises the alerts of the parts that cannot run, and ends those of
+// the parts that are gone.
+func (d *daemon) alertOfFleet(c config.Fleet, p fleetProblems) {
+	d.alertWhile("fleet_join", p.join)
+	d.alertWhile("fleet_operators", p.operators)
+	d.alertWhile("fleet_hub", p.hub)
+	d.alertWhile("fleet_witness", p.witness)
+	if c.Join == "" {
+		d.alertOfLink(nil)
+	}
+	if c.Witness == "" {
+		d.setWitnessAlerts(nil)
+	}
+}
+
+func (d *daemon) alertOfLink(problem error) {
+	if d.serving.Err() == nil {
+		d.alertWhile("fleet_link", problem)
+	}
 }
 
 // copiedToHub returns the seq through which the hub has the log, if it is to get it.

@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	"sermo/config"
 	"sermo/events/stream"
@@ -15,14 +14,12 @@ type nats struct {
 	stream      *stream.Stream
 	subscribers *stream.Subscribers
 	fleet       fleet
+	started     bool // guarded by daemon.reloading
 }
 
 // openStream starts the stream. The executor's first event will be the one after seq.
 func (d *daemon) openStream(cfg *config.Config, after uint64) (err error) {
 	d.nats.subscribers = &stream.Subscribers{Dir: cfg.Paths.State.Join("subscribers"), Log: d.journal}
-	if err := d.checkStream(cfg); err != nil { // before any service is started
-		return err
-	}
 	d.nats.stream, err = stream.Open(stream.Options{Dir: cfg.Paths.State.Join("stream"), Log: d.journal}, after)
 	if errors.Is(err, stream.ErrAhead) {
 		return journal.Damaged(err)
@@ -32,28 +29,42 @@ func (d *daemon) openStream(cfg *config.Config, after uint64) (err error) {
 
 func (d *daemon) runStream(ctx context.Context) error {
 	err := d.nats.stream.Run(ctx, d.executor.Deliver)
-	return errors.Join(err, d.nats.subscribers.Configure(nil), d.configureFleet(config.Fleet{}))
+	d.configureFleet(config.Fleet{})
+	return errors.Join(err, d.nats.subscribers.Configure(nil))
+}
+
+// checkStreamFiles finds the mistakes in the files that subscribers and fleet name.
+func checkStreamFiles(cfg *config.Config) error {
+	_, _, problems := readFleet(cfg.Fleet)
+	if err := errors.Join(stream.CheckFiles(cfg.Subscribers), problems.err()); err != nil {
+		return &config.Error{File: cfg.File, Err: errors.New(err.Error())} // which may hold several of its kind
+	}
+	return nil
 }
 
 // checkStream refuses a reload that the servers could not follow.
 func (d *daemon) checkStream(cfg *config.Config) error {
-	_, _, err := checkFleet(cfg.Fleet)
-	return errors.Join(err, d.nats.subscribers.Check(cfg.Subscribers))
+	return errors.Join(d.checkHubPorts(cfg.Fleet), d.nats.subscribers.Check(cfg.Subscribers))
 }
 
 // configureStream makes the servers match cfg, once the daemon has recovered and
-// after each reload.
+// after each reload. A part that cannot run raises an alert, and does not keep
+// the daemon from starting.
 func (d *daemon) configureStream(cfg *config.Config) error {
-	if d.OnDemand { // it would leave in a moment
-		return d.nats.subscribers.Configure(cfg.Subscribers)
+	err := d.nats.subscribers.Configure(cfg.Subscribers)
+	d.alertWhile("subscribers", err)
+	if !d.OnDemand { // it would leave in a moment
+		problems := d.configureFleet(cfg.Fleet)
+		d.alertOfFleet(cfg.Fleet, problems)
+		err = errors.Join(err, problems.err())
 	}
-	return errors.Join(d.nats.subscribers.Configure(cfg.Subscribers), d.configureFleet(cfg.Fleet))
+	if !d.nats.started {
+		d.nats.started, err = true, nil
+	}
+	return err
 }
 
 // subscribed returns the seq through which every durable subscriber, and the hub, has the log.
 func (d *daemon) subscribed() uint64 {
 	return min(d.nats.subscribers.Through(d.executor.Config().Subscribers), d.copiedToHub())
 }
-
-// natsRoutes adds the fleet's routes to the daemon's socket.
-func (d *daemon) natsRoutes(*http.ServeMux) {}

@@ -37,7 +37,7 @@ func ReadAll(o Options) (Files, error) {
 		return files, err
 	}
 	_, err = files.rules()
-	return files, errors.Join(files.config.Err(), err, checkSinks(files.config))
+	return files, errors.Join(files.config.Err(), err, checkSinks(files.config), checkStreamFiles(files.config))
 }
 
 // reload puts the files in force, or leaves everything as it was.

@@ -45,8 +45,6 @@ func (d *daemon) routes() *http.ServeMux {
 	d.handle(mux, "POST /v1/unlocks", stranger, d.issueUnlock)
 	d.handle(mux, "GET /v1/unlocks", operator, d.listUnlocks)
 	d.handle(mux, "POST /v1/unlocks/{id}/revoke", operator, d.revokeUnlock)
-
-	d.natsRoutes(mux)
 	return mux
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,6 +119,7 @@ func (f testFleet) copied(host string) {
 	f.t.Helper()
 	f.ok(hosttest.Eventually(func() error {
 		out, err := f.Run("events", "--json", "--host", host)
+		out = strings.ReplaceAll(out, `,"enrolled_as":"`+host+`"}`, "}")
 		if want := f.journal(host); err == nil && out != string(want) {
 			err = fmt.Errorf("the hub has %d bytes of %s's %d\n%s", len(out), host, len(want), f.Hosts[host].Said())
 		}
@@ -155,6 +157,13 @@ func TestFleetRollout(t *testing.T) {
 	f.fails("request restart web", "say which hosts")
 	f.fails("request restart web --host h9", "unknown host")
 	f.fails("request restart web --label role=db", "no host matches")
+	f.fails("request restart web --host= --label role=web", "empty name")
+	f.fails("request restart web --host h1 --label=", `cannot use the label ""`)
+	f.fails("status nosuch", `none of these hosts has a service "nosuch"`)
+	for _, verb := range []string{"init 10.77.0.1:5000 --fleet other", "enrol h9", "revoke h1", "reload"} {
+		out, _ := f.Inside(strings.Fields("env SERMO_DRY_RUN=1 sermo fleet " + verb)...).CombinedOutput()
+		f.says(string(out), "has no dry run")
+	}
 	f.says(f.Must("request", "restart", "web", "--all", "--dry-run"), `h4 +ok +would restart web`)
 	const restart = "request restart web --label Role=WEB --parallel 2 --settle 20ms"
 	out := f.Must(strings.Fields(restart)...)
@@ -169,7 +178,7 @@ func TestFleetRollout(t *testing.T) {
 	f.started(3, 2, 3, 3)
 
 	f.Hosts["h1"].Sermo(t, "lock", "web", "--ttl", "1h")
-	f.fails(restart+" --max-failures 3", `h1 +blocked`, "halted after the canary")
+	f.fails(restart+" --max-failures 3", `h1 +blocked`, "halted after the canary", `resume \w+ .* --max-failures 1`)
 	f.Hosts["h3"].Sermo(t, "freeze")
 	f.ok(os.WriteFile(f.Hosts["h4"].Dir+"/policy.yml", []byte("rules:\n  local-only: {effect: deny, source: fleet}\n"), 0o644))
 	f.Hosts["h4"].Sermo(t, "config", "reload")
@@ -177,7 +186,21 @@ func TestFleetRollout(t *testing.T) {
 	f.started(3, 2, 3, 3)
 	f.says(f.Must("status"), `h3 +role=web +web running +\d+ +frozen`)
 
+	// Past a canary that refuses, and then back to it.
+	f.Hosts["h3"].Sermo(t, "unfreeze")
+	id = rolloutID(f.fails("request restart web --host h1,h3 --settle 20ms", `h3 +skipped`))
+	f.fails("resume "+id, `h1 +blocked`, `h3 +skipped`)
+	f.fails("resume --max-failures 1 "+id, `h1 +blocked`, `h3 +ok`)
 	f.Hosts["h1"].Sermo(t, "release", "web")
+	file := f.Dir + "/fleet/rollouts/" + id + ".jsonl"
+	earlier, err := os.ReadFile(file)
+	f.ok(err)
+	f.Must("resume", id)
+	f.Must("resume", id)
+	f.ok(os.WriteFile(file, earlier, 0o600)) // as after a power cut
+	f.Must("resume", id)
+	f.started(4, 2, 4, 3)
+
 	f.Hosts["h1"].Configure(t, hosttest.FleetJoin+"services:\n  web: {command: [$FIXTURE, -crash, 700ms]}\n")
 	f.Hosts["h1"].Sermo(t, "config", "reload")
 	f.fails("request restart web --host h1,h2 --settle 2s", `h1 +(unhealthy|failed)`, `h2 +skipped`)
@@ -191,14 +214,36 @@ func TestFleetCapabilitiesAndPlans(t *testing.T) {
 	out := f.Must("propose", "plan.yml", "--all")
 	f.says(out, "(?s)h2:.*restart web, which.* is running")
 	id := rolloutID(out)
-	f.fails("execute "+id, `h1 +failed .*no approval`)
+	f.fails("execute "+id, `h1 +failed .*no approval.*sermo fleet approve `+id)
 	f.fails("approve "+id, "nothing was approved")
 	f.Must("approve", id, "--yes")
 	f.started(1, 1)
-	f.says(f.Must("execute", id), "canary: h1", `h2 +ok +step 1 ok`)
+	f.says(f.Must("execute", id, "--settle", "20ms"), "canary: h1", `h2 +ok +step 1 ok`)
 	f.fails("execute "+id, "which is executed")
 	f.started(2, 2)
 	f.Must("verify")
+
+	id = rolloutID(f.Must("propose", "plan.yml", "--all"))
+	f.Must("approve", id, "--yes")
+	h1, h2 := f.Hosts["h1"], f.Hosts["h2"]
+	h1.Configure(t, hosttest.FleetJoin+"access: {approvers: operators}\nservices:\n  web: {command: [$FIXTURE, -crash, 700ms]}\n")
+	h1.Sermo(t, "config", "reload")
+	rollout := rolloutID(f.fails("execute --settle 2s "+id, `h1 +(unhealthy|failed +step 1)`, `h2 +skipped`))
+
+	f.ok(os.WriteFile(h2.Dir+"/policy.yml", []byte("rules:\n  local-only: {effect: deny, source: fleet, caller: 'fleet:alice'}\n"), 0o644))
+	h2.Sermo(t, "config", "reload")
+	f.fails("propose plan.yml --host h2", `h2 +failed .*local-only`)
+	f.fails("resume --max-failures 1 "+rollout, `h2 +blocked`)
+
+	// Nor does it help that someone on the host proposed it.
+	var local struct{ Plan string }
+	f.ok(json.Unmarshal([]byte(h2.Sermo(t, "propose", "--json", f.Dir+"/plan.yml")), &local))
+	h2.Sermo(t, "approve", local.Plan, "--yes", "--key", f.Dir+"/.ssh/id_ed25519")
+	id = events.NewID()
+	script := fmt.Sprintf(`{"rollout":%q,"hosts":["h2"],"task":{"plan":%q}}`+"\n", id, local.Plan)
+	f.ok(os.WriteFile(f.Dir+"/fleet/rollouts/"+id+".jsonl", []byte(script), 0o600))
+	f.fails("resume "+id, `h2 +blocked`)
+	f.started(2, 2)
 }
 
 // The command is killed, and a node lost, while one host is in mid-restart.
@@ -371,6 +416,7 @@ func TestFleetMembersAreKeptApart(t *testing.T) {
 	before := stored()
 	f.Must("revoke", "h1")
 	f.fails("status --host h1", "unknown host")
+	f.says(f.Must("events", "--host", "h1", "--json"), `"type":"outcome".*"enrolled_as":"h1@\w{16}"}`)
 	f.Must("enrol", "h1") // which must not revive the old credentials
 	f.Must("reload")
 	if _, err := f.dialAs(f.Hosts["h1"].Dir + "/host.pem"); !errors.Is(err, nats.ErrAuthorization) {
@@ -425,6 +471,8 @@ func TestFleetPartition(t *testing.T) {
 	f.KillNode(0)
 	f.ok(os.RemoveAll(f.Dir + "/fleet/store"))
 	f.StartNode(0)
+	f.Await("status")
+	f.Must("verify", "--wait", "20s") // though the hosts have nothing new to send
 	f.Must("request", "restart", "web", "--all", "--unstaged")
 	f.copied("h1")
 	f.witnessed("h1")
@@ -465,15 +513,84 @@ func TestFleetWitness(t *testing.T) {
 	}
 	f.fails("verify", `h1 +FAILED`, `h2 +FAILED`, `h3 +FAILED`, `h4 +verified`)
 
-	// The hub adds a line of its own to a sound host's copy.
+	f.Must("revoke", "h1", "h4")
+	f.await(f.Host, "events --type recovered", "fleet:h1:log")
+	f.fails("verify --host h1,h4", `h1@\w+ +FAILED .*cut its log back`, `h4@\w+ +verified`)
+}
+
+func TestFleetCopyWithLinesThatTheHostDidNotSend(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2", "h3")
+	f.Must("verify")
 	client := f.client()
-	head, _ := signer.ParseCheckpoint(f.Hosts["h4"].Sermo(t, "audit-checkpoint"))
-	forged := signer.Checkpoint{Size: head.Size + 1, Note: head.Note}
-	_, err := client.Conn.RequestMsg(&nats.Msg{Subject: client.Subject("h4"), Header: nats.Header{hub.OriginHeader: {head.Origin}}, Data: append(forged.Line(), '\n')}, hosttest.Patience)
-	f.ok(err)
-	f.await(f.Host, "status", "h4 rewrote its log, or the hub changed")
-	f.Must("revoke", "h4")
-	f.await(f.Host, "events --type recovered", "fleet:h4:log")
+	line := []byte(`{"seq":1,"type":"frozen"}` + "\n")
+	f.ok(errors.Join(client.Conn.Publish(client.Subject("h1"), line), client.Conn.Flush()))
+	f.says(fmt.Sprint(client.Conn.LastError()), "(?i)permissions violation")
+
+	head, _ := signer.ParseCheckpoint(f.Hosts["h2"].Sermo(t, "audit-checkpoint"))
+	for host, header := range map[string]nats.Header{"h1": nil, "h2": {hub.OriginHeader: {head.Origin}}} {
+		conn, err := f.dialAs(f.Hosts[host].Dir + "/host.pem")
+		f.ok(err)
+		_, err = conn.RequestMsg(&nats.Msg{Subject: hub.LogSubject, Header: header, Data: line}, hosttest.Patience)
+		f.ok(err)
+	}
+	f.fails("verify", `h1 +FAILED .*not of the log`, `h2 +FAILED .*event 1 follows`, `h3 +verified`)
+	f.startWitness()
+	f.await(f.Host, "status", "h1 replaced its log or shares")
+	f.await(f.Host, "status", "h2 rewrote its log.*a gap or a repeat")
+
+	f.Hosts["h1"].Sermo(t, "freeze")
+	f.await(f.Hosts["h1"], "status", "share credentials")
+	if out := f.Must("events", "--json", "--host", "h1"); strings.Count(out, `{"seq":2,`) != 1 {
+		t.Errorf("the log was sent again:\n%s", out)
+	}
+}
+
+func TestFleetWithASermodAsItsHub(t *testing.T) {
+	f := newTestFleet(t, 1, "h1")
+	h := f.Hosts["h1"]
+	refuses := func(h *hosttest.Host, verb string, patterns ...string) {
+		t.Helper()
+		out, err := h.Command("sermo", "config", verb).CombinedOutput()
+		if f.says(string(out), patterns...); err == nil {
+			t.Errorf("config %s succeeded", verb)
+		}
+	}
+
+	// No mistake keeps a daemon from starting.
+	var taken net.Listener
+	f.ok(f.Dial(func() (err error) { taken, err = net.Listen("tcp", "127.0.0.1:4500"); return err }))
+	f.ok(os.WriteFile(f.Dir+"/siem.pass", []byte("secret"), 0o600))
+	const subscribers = "subscribers: {listen: '127.0.0.1:4500', users: {siem: {password_file: siem.pass}}}\n"
+	f.Configure(t, subscribers+"fleet: {hub: fleet/hub/node1.conf}\n")
+	f.Boot(f.Host)
+	f.says(f.Sermo(t, "status"), "cannot run the hub", "cannot serve subscribers")
+	refuses(f.Host, "reload", "cannot run the hub", "cannot serve subscribers", "stays in force")
+	f.KillNode(0)
+	f.ok(taken.Close())
+	f.Sermo(t, "config", "reload")
+	f.says(f.Sermo(t, "events", "--type", "recovered"), "fleet_hub", "subscribers")
+
+	h.Kill()
+	h.Configure(t, subscribers+hosttest.FleetJoin+fleetService)
+	f.ok(errors.Join(os.Chmod(h.Dir+"/host.pem", 0o644), os.Rename(h.Dir+"/operators", h.Dir+"/aside")))
+	refuses(h, "check", "chmod 600", "fleet.operators", "siem.pass")
+	f.ok(os.WriteFile(h.Dir+"/operators", []byte("ssh-ed25519 AAAA"), 0o644))
+	f.Boot(h)
+	f.says(h.Sermo(t, "status"), "web +running", "any user can read", "not a plain OpenSSH", "siem.pass")
+	h.Configure(t, hosttest.FleetJoin+fleetService)
+	f.ok(errors.Join(os.Chmod(h.Dir+"/host.pem", 0o600), os.Rename(h.Dir+"/aside", h.Dir+"/operators")))
+	h.Sermo(t, "config", "reload")
+	f.Await("status")
+
+	f.Must("revoke", "h1")
+	f.Must("enrol", "h1")
+	f.Must("reload")
+	f.await(h, "status", "the hub refuses this host")
+	f.fails("status --wait 200ms", "no answer", "sermo fleet reload")
+	f.ok(os.Rename(f.Dir+"/fleet/members/h1.pem", h.Dir+"/host.pem"))
+	h.Sermo(t, "config", "reload")
+	f.await(h, "events --type recovered", "fleet_link")
+	f.copied("h1")
 }
 
 // extendJournal adds to a journal that no daemon has open.

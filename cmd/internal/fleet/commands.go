@@ -17,10 +17,10 @@ import (
 // Commands returns the verbs.
 func Commands() []cli.Command {
 	return []cli.Command{
-		{Name: "fleet init", Args: "HOST:PORT...", Summary: "make a fleet whose hub has these nodes", Setup: initFleet},
-		{Name: "fleet enrol", Args: "NAME...", Summary: "give hosts, or readers of all events, their credentials", Setup: enrol},
-		{Name: "fleet revoke", Args: "NAME...", Summary: "take them away", Setup: revoke},
-		{Name: "fleet reload", Summary: "put enrolments and revocations in force at the hub", Setup: reload},
+		{Name: "fleet init", Args: "HOST:PORT...", Summary: "make a fleet whose hub has these nodes", Setup: neverDry(initFleet)},
+		{Name: "fleet enrol", Args: "NAME...", Summary: "give hosts, or readers of all events, their credentials", Setup: neverDry(enrol)},
+		{Name: "fleet revoke", Args: "NAME...", Summary: "take them away", Setup: neverDry(revoke)},
+		{Name: "fleet reload", Summary: "put enrolments and revocations in force at the hub", Setup: neverDry(reload)},
 		{Name: "fleet status", Args: "[SERVICE]", Summary: "show how each host stands", Setup: status},
 		{Name: "fleet events", Summary: "print the hub's copy of the hosts' events", Setup: history},
 		{Name: "fleet verify", Summary: "prove each host's log from the hub's copy", Setup: verifyFleet},
@@ -30,6 +30,19 @@ func Commands() []cli.Command {
 		{Name: "fleet approve", Args: "ROLLOUT", Summary: "approve the plans that fleet propose made", Setup: approve},
 		{Name: "fleet execute", Args: "ROLLOUT", Summary: "roll them out", Setup: execute},
 		{Name: "fleet resume", Args: "ROLLOUT", Summary: "go on with a rollout that was cut short", Setup: resume},
+	}
+}
+
+func errNoDryRun() error { return cli.Usagef("SERMO_DRY_RUN is set, and this command has no dry run") }
+
+// neverDry has a verb refuse to run under SERMO_DRY_RUN.
+func neverDry(setup func(*cli.Call) func([]string) error) func(*cli.Call) func([]string) error {
+	return func(c *cli.Call) func([]string) error {
+		run := setup(c)
+		if cli.DryRunByEnvironment() {
+			return func([]string) error { return errNoDryRun() }
+		}
+		return run
 	}
 }
 
@@ -54,17 +67,32 @@ type choice struct {
 	dir           *string
 	hosts, labels []string
 	all, changes  bool
+	revoked       bool // --host may name one
 }
 
 // choiceFlags declares them. A verb that changes hosts has to be told which.
 func choiceFlags(c *cli.Call, changes bool) *choice {
 	ch := &choice{dir: folderFlag(c), changes: changes}
-	c.Flags.StringSliceVar(&ch.hosts, "host", nil, "only the hosts with these `NAMES`, in this order")
-	c.Flags.StringSliceVar(&ch.labels, "label", nil, "only the hosts with all of these labels, as `NAME=VALUE`")
+	c.Flags.StringArrayVar(&ch.hosts, "host", nil, "only the hosts with these `NAMES`, in this order")
+	c.Flags.StringArrayVar(&ch.labels, "label", nil, "only the hosts with all of these labels, as `NAME=VALUE`")
 	if changes {
 		c.Flags.BoolVar(&ch.all, "all", false, "every host")
 	}
 	return ch
+}
+
+func (ch *choice) orRevoked() *choice {
+	ch.revoked = true
+	return ch
+}
+
+// splitAll splits lists at their commas. Unlike a slice flag it keeps what is
+// empty, so that an unset variable cannot widen the choice.
+func splitAll(lists []string) []string {
+	if lists == nil {
+		return nil
+	}
+	return strings.Split(strings.Join(lists, ","), ",")
 }
 
 func (ch *choice) narrows() bool { return len(ch.hosts)+len(ch.labels) > 0 }
@@ -73,7 +101,11 @@ func (ch *choice) open() (*hub.Fleet, []string, error) {
 	if ch.changes && !ch.all && !ch.narrows() {
 		return nil, nil, cli.Usagef("say which hosts, with --host, --label or --all")
 	}
-	labels, err := parsePairs("label", ch.labels)
+	named := splitAll(ch.hosts)
+	if slices.Contains(named, "") {
+		return nil, nil, cli.Usagef("--host was given an empty name")
+	}
+	labels, err := parsePairs("label", splitAll(ch.labels))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -83,18 +115,24 @@ func (ch *choice) open() (*hub.Fleet, []string, error) {
 	}
 	known := f.Hosts()
 	names := known
-	if len(ch.hosts) > 0 {
-		names = ch.hosts
+	if named != nil {
+		names = named
 	}
 	var hosts []string
 	seen := map[string]bool{}
 	for _, name := range names {
 		name = strings.ToLower(name)
+		meant := []string{name}
 		if _, found := slices.BinarySearch(known, name); !found {
-			return nil, nil, cli.Usagef("%w", config.OneOf("host", name, known))
+			meant = slices.DeleteFunc(slices.Clone(f.Revoked), func(was string) bool { return was != name && !strings.HasPrefix(was, name+"@") })
+			if len(meant) == 0 || !ch.revoked {
+				return nil, nil, cli.Usagef("%w", config.OneOf("host", name, known))
+			}
 		}
-		if !seen[name] && hasLabels(f.Members[name], labels) {
-			hosts, seen[name] = append(hosts, name), true
+		for _, host := range meant {
+			if !seen[host] && hasLabels(f.Members[host], labels) {
+				hosts, seen[host] = append(hosts, host), true
+			}
 		}
 	}
 	if hosts == nil && (ch.changes || ch.narrows()) {

@@ -54,7 +54,7 @@ func (s *sender) mayBeDry() *sender {
 // ready finds the key. With SERMO_DRY_RUN it refuses a verb that has no dry run.
 func (s *sender) ready() (err error) {
 	if s.dryRun = s.dryRun || cli.DryRunByEnvironment(); s.dryRun && s.Flags.Lookup("dry-run") == nil {
-		return cli.Usagef("SERMO_DRY_RUN is set, and this command has no dry run")
+		return errNoDryRun()
 	}
 	if s.key == nil {
 		s.key, err = approval.FindKey(s.keyFile, nil, approval.AskTerminal)
@@ -157,7 +157,7 @@ func proposed(dir, id, verb string) (*hub.Fleet, *record, script, error) {
 	if rec.Task.Propose == nil {
 		return nil, nil, script{}, cli.Usagef("rollout %s was not made by sermo fleet propose", rec.ID)
 	}
-	sc := script{Title: fmt.Sprintf("%s %q", verb, rec.Task.Propose.Goal), Hosts: rec.Hosts, PerHost: map[string]hub.Task{}}
+	sc := script{Title: fmt.Sprintf("%s %q", verb, rec.Task.Propose.Goal), Proposal: rec.ID, Hosts: rec.Hosts, PerHost: map[string]hub.Task{}}
 	for _, host := range rec.Hosts {
 		result := rec.results[host]
 		if result == nil || result.Plan == nil {
@@ -214,7 +214,7 @@ func execute(c *cli.Call) func([]string) error {
 
 func resume(c *cli.Call) func([]string) error {
 	dir, s := folderFlag(c), senderFlags(c)
-	allowed := c.Flags.Uint("max-failures", 0, "halt once more than `N` hosts have failed (default: as before)")
+	allowed := c.Flags.Uint("max-failures", 0, "halt once more than `N` hosts have failed, canaries included (default: as before)")
 	return func(args []string) error {
 		f, err := hub.Open(*dir)
 		if err == nil {
@@ -226,7 +226,7 @@ func resume(c *cli.Call) func([]string) error {
 		return s.run(f, func() (*record, error) {
 			rec, err := openRecord(f, args[0])
 			if err == nil && c.Flags.Changed("max-failures") {
-				rec.MaxFailures = int(*allowed)
+				rec.MaxFailures, rec.canaryFailures = int(*allowed), int(*allowed)
 			}
 			return rec, err
 		})

@@ -31,8 +31,8 @@ const (
 // orderLife bounds how long the hub could hold an order back and still have it run.
 const orderLife = 2 * time.Minute
 
-// rollout takes a script across its hosts. Every host's order has the rollout's
-// id, on which a host acts only once, so sending it again is always safe.
+// rollout takes a script across its hosts. A host acts only once on an order's id,
+// so sending it again is always safe.
 type rollout struct {
 	*record
 	c      *cli.Call
@@ -45,27 +45,24 @@ type rollout struct {
 }
 
 func (r *rollout) run() error {
-	// What a host never got to judge is tried again.
-	maps.DeleteFunc(r.results, func(_ string, result *hub.Result) bool {
-		return result.Result == noAnswer || result.Result == hub.Declined
-	})
+	r.reopen()
 	r.c.Printf("rollout %s: %s on %s\n", r.ID, r.Title, events.Count(len(r.Hosts), "host"))
-	halt := ""
+	halt, failed := "", 0
 	for done := 0; done < len(r.Hosts) && halt == ""; {
 		size, allowed, stage := r.Parallel, r.MaxFailures, "batch"
 		if done < r.Canary {
-			size, allowed, stage = min(r.Parallel, r.Canary-done), 0, "canary"
+			size, allowed, stage = min(r.Parallel, r.Canary-done), r.canaryFailures, "canary"
 		}
 		batch := r.Hosts[done:min(done+max(size, 1), len(r.Hosts))]
 		if err := r.runBatch(stage, batch); err != nil {
 			return fmt.Errorf("%w\ngo on with sermo fleet resume %s", err, r.ID)
 		}
 		done += len(batch)
-		if failed := r.failures(r.Hosts[:done]); failed > allowed && done < len(r.Hosts) {
+		if failed = r.failures(r.Hosts[:done]); failed > allowed && done < len(r.Hosts) {
 			halt = fmt.Sprintf("halted after the %s: %d failed, and %d may", stage, failed, allowed)
 		}
 	}
-	return r.report(halt)
+	return r.report(halt, failed)
 }
 
 func (r *rollout) failures(hosts []string) (n int) {
@@ -104,6 +101,9 @@ func (r *rollout) runBatch(stage string, batch []string) error {
 		}
 		if errs[i] = err; err == nil {
 			r.checkHealth(host, result)
+			if r.Proposal != "" { // the host's advice is for someone who is logged in to it
+				result.Message = strings.Replace(result.Message, "sermo approve "+r.PerHost[host].Plan, "sermo fleet approve "+r.Proposal, 1)
+			}
 			errs[i] = r.add(entry{Host: host, Result: result})
 		}
 		progress(1)
@@ -124,7 +124,7 @@ func (r *rollout) order(host string) (*hub.Result, error) {
 	if _, enrolled := r.client.Members[host]; !enrolled {
 		return &hub.Result{Result: hub.Declined, Message: "it is no longer enrolled"}, nil
 	}
-	order := hub.Order{ID: r.ID, Host: host, Origin: r.origin(host), Task: r.Task}
+	order := hub.Order{ID: r.id(host), Host: host, Origin: r.origin(host), Task: r.Task}
 	if r.PerHost != nil {
 		order.Task = r.PerHost[host]
 	}
@@ -137,48 +137,59 @@ func (r *rollout) order(host string) (*hub.Result, error) {
 		order.Origin = head.Origin
 	}
 	var q hub.Question
-	for {
+	for heard := time.Now(); ; {
 		var err error
 		if time.Until(order.Expires) < orderLife/2 {
 			order.Expires = time.Now().Add(orderLife).UTC().Truncate(time.Second)
 			q.Order = order.Statement()
 			if q.Signature, err = approval.Sign(r.key, q.Order); err == nil {
-				err = r.add(entry{Host: host, Origin: order.Origin, Order: string(q.Order), Signature: q.Signature})
+				err = r.add(entry{Host: host, ID: order.ID, Origin: order.Origin, Order: string(q.Order), Signature: q.Signature})
 			}
 			if err != nil {
 				return nil, err
 			}
 		}
-		ctx, cancel := context.WithTimeout(r.c, min(r.wait+hub.Hold, orderLife/2))
+		left := r.wait + hub.Hold - time.Since(heard)
+		ctx, cancel := context.WithTimeout(r.c, min(left, orderLife/2))
 		answer, err := r.client.Ask(ctx, host, q)
-		if cancel(); err != nil || answer.Result != nil {
+		cancel()
+		switch {
+		case errors.Is(err, hub.ErrNoAnswer) && left > orderLife/2 && r.c.Err() == nil: // it is only time to sign anew
+		case err != nil || answer.Result != nil:
 			return answer.Result, err
+		default:
+			heard = time.Now()
 		}
 	}
 }
 
-// checkHealth watches a service that came up for a while. Its postflight has
-// passed, but it must also stay up, as the same process, and raise no alert.
+// checkHealth watches the services that came up for a while. Their postflight has
+// passed, but each must also stay up, as the same process, and raise no alert.
 func (r *rollout) checkHealth(host string, result *hub.Result) {
-	if r.Settle == 0 || r.Task.DryRun || result.Result != events.OK || result.State != events.Running {
+	if r.Settle == 0 || r.Task.DryRun || result.Result != events.OK || len(result.Running) == 0 {
 		return
 	}
 	<-time.After(r.Settle.D())
-	report, err := r.client.Report(r.c, host, hub.Question{Service: result.Service}, r.wait)
-	switch {
-	case err != nil:
-		result.Result, result.Message = noAnswer, "it was done, but when asked about its health: "+err.Error()
-	case len(report.Services) != 1:
-		result.Result, result.Message = unhealthy, "the service is no longer configured"
-	case report.Services[0].State != events.Running || report.Services[0].PID != result.PID:
-		result.Result, result.Message = unhealthy, fmt.Sprintf("pid %d did not last %s", result.PID, r.Settle.D())
-	case len(report.Services[0].Alerts) > 0:
-		result.Result, result.Message = unhealthy, "alert "+strings.Join(slices.Sorted(maps.Keys(report.Services[0].Alerts)), ", ")
+	for _, service := range slices.Sorted(maps.Keys(result.Running)) {
+		report, err := r.client.Report(r.c, host, hub.Question{Service: service}, r.wait)
+		switch pid := result.Running[service]; {
+		case err != nil:
+			result.Result, result.Message = noAnswer, "it was done, but when asked about its health: "+err.Error()
+		case len(report.Services) != 1:
+			result.Result, result.Message = unhealthy, service+" is no longer configured"
+		case report.Services[0].State != events.Running || report.Services[0].PID != pid:
+			result.Result, result.Message = unhealthy, fmt.Sprintf("%s, pid %d, did not last %s", service, pid, r.Settle.D())
+		case len(report.Services[0].Alerts) > 0:
+			result.Result, result.Message = unhealthy, "alert "+strings.Join(slices.Sorted(maps.Keys(report.Services[0].Alerts)), ", ")+" on "+service
+		default:
+			continue
+		}
+		return
 	}
 }
 
 // report prints the table of results, and fails unless all of them are ok.
-func (r *rollout) report(halt string) error {
+func (r *rollout) report(halt string, failed int) error {
 	rows, ok := [][]string{{"HOST", "RESULT", "DETAIL"}}, 0
 	var all []entry
 	for _, host := range r.Hosts {
@@ -198,6 +209,9 @@ func (r *rollout) report(halt string) error {
 		rows, all = append(rows, []string{host, string(result.Result), detail}), append(all, entry{Host: host, Result: result})
 	}
 	r.c.Printf("%s%d of %d ok\n%s", api.Table(rows), ok, len(r.Hosts), cli.Indent("", halt))
+	if halt != "" {
+		r.c.Printf("sermo fleet resume %s asks again where nothing was done; add --max-failures %d to go on regardless\n", r.ID, failed)
+	}
 	if r.Task.DryRun {
 		r.c.Printf("this was a dry run, and nothing was done\n")
 	}

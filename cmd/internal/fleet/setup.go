@@ -3,9 +3,7 @@ package fleet
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -102,8 +100,7 @@ func revoke(c *cli.Call) func([]string) error {
 				}
 			}
 			for _, name := range names {
-				delete(f.Members, name)
-				if err := os.Remove(f.IdentityFile(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				if err := f.Revoke(name); err != nil {
 					return err
 				}
 			}
@@ -121,6 +118,7 @@ func revoke(c *cli.Call) func([]string) error {
 
 func sayToReload(c *cli.Call, f *hub.Fleet) {
 	c.Printf("for this to take effect, copy %s to each node of the hub, and run sermo fleet reload\n", f.AccountsFile())
+	c.Printf("a witness on another machine needs the new %s\n", f.Path("fleet.json"))
 }
 
 func reload(c *cli.Call) func([]string) error {

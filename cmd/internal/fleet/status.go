@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -59,6 +60,11 @@ func status(c *cli.Call) func([]string) error {
 			c.PrintJSON(s)
 		}
 		c.Printf("%s", api.Table(rows))
+		if slices.ContainsFunc(all, func(s hostStatus) bool { return s.Report == nil }) {
+			c.Printf("a host that was just enrolled can answer only after sermo fleet reload\n")
+		} else if len(args) > 0 && !slices.ContainsFunc(all, func(s hostStatus) bool { return len(s.Services) > 0 }) {
+			return cli.Usagef("none of these hosts has a service %q", args[0])
+		}
 		if streamErr == nil && slices.ContainsFunc(all, func(s hostStatus) bool { return s.Problem != "" }) {
 			return cli.Exit(api.ExitFailed)
 		}
@@ -87,14 +93,17 @@ func (s hostStatus) row() []string {
 		}
 	}
 	services := fmt.Sprintf("%d of %d running", running, len(s.Services))
-	if len(s.Services) == 1 {
+	switch len(s.Services) {
+	case 0:
+		services = "none"
+	case 1:
 		services = s.Services[0].Service + " " + string(s.Services[0].State)
 	}
 	return []string{s.Host, showLabels(s.Labels), services, fmt.Sprint(s.Lag), strings.TrimPrefix(strings.Join(notes, "; "), "; ")}
 }
 
 func history(c *cli.Call) func([]string) error {
-	choice := choiceFlags(c, false)
+	choice := choiceFlags(c, false).orRevoked()
 	follow := c.Flags.BoolP("follow", "f", false, "go on to print new events as they come")
 	return func([]string) error {
 		client, hosts, err := choice.dial()
@@ -113,13 +122,16 @@ func history(c *cli.Call) func([]string) error {
 			}
 		}
 		_, err = hub.Read(c, stream, subjects, 0, *follow, func(b hub.Block) error {
-			if c.JSON {
-				_, _ = c.Out.Write(b.Lines) // Flush has the error
-				return c.Out.Flush()
-			}
+			sender := client.Sender(b.Subject)
+			quoted, _ := json.Marshal(sender) // it is a string
 			for line := range events.Lines(b.Lines) {
-				if e, err := events.Decode(line); err == nil && e.Type != events.Checkpoint {
-					c.Printf("%s\n", strings.Join(strings.Fields(fmt.Sprintln(e.Time.Local().Format(time.DateTime), b.Host(), e.Type, e.Service, e.Summary())), " "))
+				if c.JSON {
+					if events.Peek(line, new(events.Head)) == nil && json.Valid(line) {
+						// It goes last, where it overrides a field that the host gave that name.
+						fmt.Fprintf(c.Out, "%s,\"enrolled_as\":%s}\n", line[:len(line)-1], quoted)
+					}
+				} else if e, err := events.Decode(line); err == nil && e.Type != events.Checkpoint {
+					c.Printf("%s\n", strings.Join(strings.Fields(fmt.Sprintln(e.Time.Local().Format(time.DateTime), sender, e.Type, e.Service, e.Summary())), " "))
 				}
 			}
 			return c.Out.Flush()

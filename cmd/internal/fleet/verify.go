@@ -32,7 +32,7 @@ type proof struct {
 }
 
 func verifyFleet(c *cli.Call) func([]string) error {
-	choice := choiceFlags(c, false)
+	choice := choiceFlags(c, false).orRevoked()
 	var wait config.Duration
 	waitFlag(c, &wait, 5*time.Second)
 	return func([]string) error {
@@ -121,7 +121,7 @@ func prove(ctx context.Context, stream jetstream.Stream, subject string, found w
 		return nil, errors.New("the witness found that it " + found.Fault)
 	}
 	report = cmp.Or(report, new(hub.Report))
-	notes := slices.DeleteFunc([]string{found.Accepted, report.Checkpoint}, func(note string) bool { return note == "" })
+	notes := slices.DeleteFunc(slices.Compact([]string{found.Accepted, found.Newest, report.Checkpoint}), func(note string) bool { return note == "" })
 	if len(notes) == 0 {
 		return nil, errors.New("it did not answer, and no witness knows its key")
 	}
@@ -155,17 +155,20 @@ func download(ctx context.Context, stream jetstream.Stream, subject, origin, dir
 	var file *os.File
 	defer func() { _ = file.Close() }()
 	var commit []byte
-	var first uint64
+	var first, last uint64
 	_, err := hub.Read(ctx, stream, []string{subject}, 0, false, func(b hub.Block) (err error) {
-		if b.Origin != origin {
-			return nil
+		if err := b.Check(origin); err != nil {
+			return fmt.Errorf("the hub's copy does not hold: %w", err)
 		}
 		for line := range events.Lines(b.Lines) {
 			var h events.Head
 			if err := events.Peek(line, &h); err != nil {
 				return err
 			}
-			if first = cmp.Or(first, h.Seq); file == nil || h.Is(events.Pruned) && replaces(line, first) {
+			if last != 0 && h.Seq != last+1 {
+				return fmt.Errorf("the hub's copy does not hold: event %d follows event %d", h.Seq, last)
+			}
+			if first, last = cmp.Or(first, h.Seq), h.Seq; file == nil || h.Is(events.Pruned) && replaces(line, first) {
 				_ = file.Close() // the verifier will miss whatever was not written
 				if file, err = os.Create(filepath.Join(dir, fmt.Sprintf("%020d%s", h.Seq, signer.LinesExt))); err != nil {
 					return err

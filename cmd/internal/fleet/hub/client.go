@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -51,6 +52,9 @@ const Hold = time.Second
 
 // Ask puts a question to a host until it answers or ctx ends.
 func (c *Client) Ask(ctx context.Context, host string, q Question) (Answer, error) {
+	if _, enrolled := c.Members[host]; !enrolled {
+		return Answer{}, ErrNoAnswer
+	}
 	q.Nonce = rand.Text()
 	question, err := json.Marshal(q)
 	if err != nil {
@@ -131,6 +135,7 @@ type Block struct {
 	Subject, Origin string
 	Base            []string
 	Lines           []byte
+	Position        uint64 // in the stream
 }
 
 // Read passes to use each block on the given subjects, or on all, after the stream
@@ -165,7 +170,7 @@ func Read(ctx context.Context, stream jetstream.Stream, subjects []string, after
 		}
 		meta, err := m.Metadata()
 		if err == nil {
-			err = use(Block{m.Subject(), m.Headers().Get(OriginHeader), strings.Fields(m.Headers().Get(BaseHeader)), m.Data()})
+			err = use(Block{m.Subject(), m.Headers().Get(OriginHeader), strings.Fields(m.Headers().Get(BaseHeader)), m.Data(), meta.Sequence.Stream})
 		}
 		if err != nil {
 			return after, err
@@ -176,8 +181,13 @@ func Read(ctx context.Context, stream jetstream.Stream, subjects []string, after
 	}
 }
 
-// Host returns the name of the host that sent the block.
-func (b Block) Host() string {
-	name, _, _ := strings.Cut(strings.TrimPrefix(b.Subject, "fleet."), ".")
-	return strings.ReplaceAll(name, "~", ".")
+// Check returns an error unless the block claims to be whole lines of the given log.
+func (b Block) Check(origin string) error {
+	if b.Origin != origin {
+		return fmt.Errorf("message %d is not of the log %s but of %.100q", b.Position, origin, b.Origin)
+	}
+	if !bytes.HasSuffix(b.Lines, []byte{'\n'}) {
+		return fmt.Errorf("message %d is not whole lines", b.Position)
+	}
+	return nil
 }

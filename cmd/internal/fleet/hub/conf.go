@@ -83,7 +83,7 @@ func (f *Fleet) accounts() []byte {
 			from(f.Subject(name), LogSubject), from("$JS.API.DIRECT.GET."+Stream+"."+f.Subject(name), LastSubject))
 		fmt.Fprintf(&imports, "    {service: {account: '%s', subject: %s}, to: '%s'}\n", account, AskSubject, askSubject(name))
 	}
-	return fmt.Appendf(nil, "# Written by sermo fleet, from fleet.json.\nsystem_account: SYSTEM\naccounts: {\n  SYSTEM: {users: [{user: '%s'}]}\n  FLEET: {jetstream: enabled, users: [{user: '%s'}], exports: [%s], imports: [\n%s  ]}\n%s}\n",
+	return fmt.Appendf(nil, "# Written by sermo fleet, from fleet.json.\nsystem_account: SYSTEM\naccounts: {\n  SYSTEM: {users: [{user: '%s'}]}\n  FLEET: {jetstream: enabled, users: [{user: '%s', permissions: {publish: {deny: 'fleet.>'}}}], exports: [%s], imports: [\n%s  ]}\n%s}\n",
 		login(f.System), login(f.Operator), exports, &imports, &members)
 }
 

@@ -29,6 +29,7 @@ type Fleet struct {
 	Operator ed25519.PublicKey `json:"operator"`
 	System   ed25519.PublicKey `json:"system"` // may reload the hub
 	Members  map[string]Member `json:"members"`
+	Revoked  []string          `json:"revoked,omitempty"` // hosts that were, as NAME@ENROLMENT
 }
 
 // Member is an enrolled host, or a reader of all hosts' events.
@@ -110,9 +111,23 @@ func (f *Fleet) Hosts() []string {
 // token spells a name so that it is one token of a subject.
 func token(name string) string { return strings.ReplaceAll(name, ".", "~") }
 
-// Subject returns the subject of a host's log at the hub.
+// Subject returns the subject of a host's log at the hub. The host may be one of Revoked.
 func (f *Fleet) Subject(host string) string {
-	return "fleet." + token(host) + "." + enrolment(f.Members[host].Key)
+	name, id, revoked := strings.Cut(host, "@")
+	if !revoked {
+		id = enrolment(f.Members[host].Key)
+	}
+	return "fleet." + token(name) + "." + id
+}
+
+// Sender is the inverse of Subject.
+func (f *Fleet) Sender(subject string) string {
+	name, id, _ := strings.Cut(strings.TrimPrefix(subject, "fleet."), ".")
+	name = strings.ReplaceAll(name, "~", ".")
+	if m, enrolled := f.Members[name]; enrolled && enrolment(m.Key) == id {
+		return name
+	}
+	return name + "@" + id
 }
 
 // Init makes a fleet's folder, with its keys and the configuration of each node.
@@ -193,6 +208,18 @@ func (f *Fleet) Enrol(name string, m Member) error {
 	m.Key, err = f.issue(ca, f.IdentityFile(name), clientCertificate(name, hubs))
 	f.Members[name] = m
 	return err
+}
+
+// Revoke removes a member, and remembers where a host's log is.
+func (f *Fleet) Revoke(name string) error {
+	if m, enrolled := f.Members[name]; enrolled && !m.Reader {
+		f.Revoked = append(f.Revoked, name+"@"+enrolment(m.Key))
+	}
+	delete(f.Members, name)
+	if err := os.Remove(f.IdentityFile(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 func (f *Fleet) save() error {

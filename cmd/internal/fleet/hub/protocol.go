@@ -74,6 +74,7 @@ type Result struct {
 	Service string          `json:"service,omitempty"`
 	State   events.State    `json:"state,omitempty"`
 	PID     int             `json:"pid,omitempty"`
+	Running map[string]int  `json:"running,omitempty"` // the pids of the services that have to settle
 	Output  json.RawMessage `json:"output,omitempty"`
 	Plan    *projector.Plan `json:"plan,omitempty"`
 }

@@ -22,6 +22,12 @@ const (
 	blockSize = 128 << 10 // which crosses a link of 400 kbit/s within patience
 	patience  = 3 * time.Second
 	recheck   = time.Minute // an idle host makes sure that the hub has lost nothing
+	glance    = time.Second // and that it is still on the same connection
+)
+
+var (
+	errRefused = errors.New("the hub refuses this host's credentials: it is revoked, or sermo fleet reload has not been run since it was enrolled")
+	errShared  = errors.New("stopped copying the log: the hub's copy now ends in another, as when two machines share credentials; revoke this host, and enrol each under its own name")
 )
 
 // keepCopying sends the journal to the hub. Where to go on from is always the
@@ -29,10 +35,15 @@ const (
 // has no gap and no repeat, whatever was lost on the way or at the hub.
 func (l *Link) keepCopying(ctx context.Context) {
 	for failures := 0; ; failures++ {
-		before := l.Copied()
+		before := l.copied.Load()
 		err := l.copy(ctx)
-		if l.Copied() != before {
+		if l.copied.Load() != before {
 			failures = 0
+		}
+		if errors.Is(err, errShared) {
+			l.alert(err)
+		} else if l.refused.Load() {
+			l.alert(errRefused)
 		}
 		if failures == 5 {
 			slog.Warn("cannot copy the log to the hub, and will catch up later", "cause", err)
@@ -64,11 +75,15 @@ func (l *Link) newest(ctx context.Context) (position string, through uint64, err
 		return "", 0, fmt.Errorf("the hub answered %s %s", m.Header.Get("Status"), m.Header.Get("Description"))
 	case m.Header.Get(hub.OriginHeader) == l.journal.Origin():
 		through, err = strconv.ParseUint(m.Header.Get(hub.LastHeader), 10, 62)
+		l.began = true
+	case l.began: // to start again would put every line in the copy twice
+		err = errShared
 	}
 	return m.Header.Get(nats.JSSequence), through, err
 }
 
 func (l *Link) copy(ctx context.Context) error {
+	connection := l.connection()
 	position, through, err := l.newest(ctx)
 	if err != nil {
 		return err
@@ -78,13 +93,21 @@ func (l *Link) copy(ctx context.Context) error {
 		return err
 	}
 	defer reader.Close()
-	for l.copied.Store(through); ; {
-		idle, cancel := context.WithTimeout(ctx, recheck)
+	l.copied.Store(through)
+	l.copiedOn.Store(connection)
+	l.refused.Store(false)
+	l.alert(nil)
+	for checked := time.Now(); ; {
+		idle, cancel := context.WithTimeout(ctx, glance)
 		lines, err := reader.Next(idle)
 		if cancel(); errors.Is(err, context.DeadlineExceeded) {
-			var now string
-			if now, _, err = l.newest(ctx); err == nil && now != position {
-				err = errors.New("the hub's copy has changed")
+			now := position
+			if err = nil; time.Since(checked) > recheck {
+				now, _, err = l.newest(ctx)
+				checked = time.Now()
+			}
+			if err == nil && (now != position || l.connection() != connection) {
+				err = errors.New("the hub's copy may have changed")
 			}
 		}
 		for err == nil && len(lines) > 0 {
@@ -109,7 +132,7 @@ func (l *Link) send(ctx context.Context, lines []byte, position string) (next st
 	m := &nats.Msg{Subject: hub.LogSubject, Data: lines, Header: nats.Header{
 		hub.OriginHeader: {l.journal.Origin()}, hub.LastHeader: {fmt.Sprint(last)}, nats.ExpectedLastSubjSeqHdr: {position},
 	}}
-	if first.Seq > l.Copied()+1 {
+	if first.Seq > l.copied.Load()+1 {
 		files, err := signer.Files(l.journal.Paths.Journal())
 		_, pruned := signer.Kept(files)
 		if pruned == nil || pruned.Log.Through+1 != first.Seq {
@@ -132,5 +155,6 @@ func (l *Link) send(ctx context.Context, lines []byte, position string) (next st
 		return "", ack.Error
 	}
 	l.copied.Store(last)
+	l.began = true
 	return fmt.Sprint(ack.Seq), nil
 }

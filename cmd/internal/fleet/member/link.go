@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,11 @@ type Link struct {
 	journal  *journal.Journal
 	leaf     *embedded.Server
 	conn     *nats.Conn
-	copied   atomic.Uint64
+	alert    func(problem error)
+	refused  atomic.Bool   // by the hub, since it last answered
+	copied   atomic.Uint64 // as the hub last said,
+	copiedOn atomic.Uint64 // on this connection
+	began    bool          // the hub has had some of this log
 	stop     context.CancelFunc
 	copying  sync.WaitGroup
 }
@@ -37,15 +42,16 @@ type Link struct {
 func ReadIdentity(file string) (*hub.Identity, error) {
 	id, err := hub.ReadIdentity(file)
 	if err == nil && len(id.Cert.Leaf.URIs) == 0 {
-		err = fmt.Errorf("cannot join a fleet with %s, which is not a host's; sermo fleet enrol makes one", file)
+		return nil, fmt.Errorf("cannot join a fleet with %s, which is not a host's; sermo fleet enrol makes one", file)
 	}
 	return id, err
 }
 
 // Join dials the hub in the background, for as long as it takes. It passes each
-// question to answer, and sends nothing if that returns nil.
-func Join(id *hub.Identity, j *journal.Journal, answer func(l *Link, q hub.Question) *hub.Answer) (_ *Link, err error) {
-	l := &Link{identity: id, journal: j}
+// question to answer, and sends nothing if that returns nil. It tells alert of a
+// problem that waiting will not mend, and gives it nil when there is none.
+func Join(id *hub.Identity, j *journal.Journal, answer func(l *Link, q hub.Question) *hub.Answer, alert func(error)) (_ *Link, err error) {
+	l := &Link{identity: id, journal: j, alert: alert}
 	remote := &server.RemoteLeafOpts{URLs: id.Cert.Leaf.URIs, TLS: true, TLSConfig: id.TLS(), TLSTimeout: 10, FirstInfoTimeout: 5 * time.Second}
 	remote.Compression.Mode = server.CompressionOff
 	var complained atomic.Int64
@@ -55,6 +61,9 @@ func Join(id *hub.Identity, j *journal.Journal, answer func(l *Link, q hub.Quest
 		PingInterval: 2 * time.Second, MaxPingsOut: 2,
 		LeafNode: server.LeafNodeOpts{Remotes: []*server.RemoteLeafOpts{remote}, ReconnectInterval: 500 * time.Millisecond},
 	}, func(text string) {
+		if strings.Contains(text, "Authorization Violation") {
+			l.refused.Store(true)
+		}
 		if now := time.Now().Unix(); now-complained.Load() > 600 {
 			complained.Store(now)
 			slog.Warn("fleet: " + text)
@@ -109,8 +118,22 @@ func (l *Link) Name() string { return l.identity.Cert.Leaf.Subject.CommonName }
 // Uses reports whether the link was made with these credentials.
 func (l *Link) Uses(id *hub.Identity) bool { return l.identity.Cert.Leaf.Equal(id.Cert.Leaf) }
 
-// Copied returns the seq through which the hub is known to have the log.
-func (l *Link) Copied() uint64 { return l.copied.Load() }
+// Copied returns the seq through which the hub is known to have the log. Nothing
+// is known once the connection has broken, for the hub may have lost its data.
+func (l *Link) Copied() uint64 {
+	if l.connection() != l.copiedOn.Load() {
+		return 0
+	}
+	return l.copied.Load()
+}
+
+// connection returns a number that is new each time the hub is reached, or 0.
+func (l *Link) connection() uint64 {
+	if z, err := l.leaf.Leafz(nil); err == nil && len(z.Leafs) > 0 {
+		return z.Leafs[0].ID
+	}
+	return 0
+}
 
 // Close leaves the hub. Orders that are under way carry on.
 func (l *Link) Close() {

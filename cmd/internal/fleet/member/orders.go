@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -60,6 +59,7 @@ func (o *Orders) Take(host string, q hub.Question) *hub.Result {
 	if !repeat {
 		go func() {
 			j.result = o.once(order, accepted)
+			j.result.Running = o.leftRunning(j.result)
 			close(j.done)
 			// What a capability found is in no event, so it waits here to be fetched.
 			time.AfterFunc(10*hub.Hold, func() { o.underWay.Delete(order.ID) })
@@ -107,7 +107,7 @@ func (o *Orders) check(host string, q hub.Question) (order hub.Order, accepted *
 	}
 	return order, &events.Event{
 		Type: events.Ordered, Request: order.ID, Source: events.Fleet,
-		Actor: &events.Actor{UID: math.MaxUint32, User: "fleet:" + cmp.Or(redact.Clean(name), key)}, // no account has that uid
+		Actor: events.FleetActor(cmp.Or(redact.Clean(name), key)),
 		Fleet: &events.Remote{Key: key, Order: o.Executor.Clean("", string(q.Order)), Signature: q.Signature},
 	}, nil
 }
@@ -141,6 +141,29 @@ func (o *Orders) once(order hub.Order, accepted *events.Event) *hub.Result {
 	result := o.Describe(ended)
 	result.Output = output
 	return result
+}
+
+// leftRunning returns the pid of each service that a request, or the steps of a
+// plan, acted on and left running.
+func (o *Orders) leftRunning(result *hub.Result) map[string]int {
+	pids := map[string]int{}
+	if result.State == events.Running {
+		pids[result.Service] = result.PID
+	}
+	if result.Plan == nil {
+		return pids
+	}
+	for _, step := range result.Plan.Progress {
+		if step.Request == "" {
+			break
+		}
+		if e, _, _ := o.history(step.Request); e != nil && e.State == events.Running {
+			pids[e.Service] = e.PID
+		} else if e != nil {
+			delete(pids, e.Service)
+		}
+	}
+	return pids
 }
 
 // history reports whether the log has the id, and returns the event that ended it.

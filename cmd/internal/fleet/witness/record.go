@@ -3,6 +3,7 @@ package witness
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,16 +21,41 @@ type record struct {
 	Origin   string   `json:"origin,omitempty"`
 	Key      string   `json:"key,omitempty"`
 	KeyFrom  uint64   `json:"key_from,omitempty"` // checkpoints before this size may have had another
-	Size     uint64   `json:"size,omitempty"`     // of the hub's copy, as far as it was read
-	Frontier []string `json:"frontier,omitempty"`
+	extent            // of the hub's copy, as far as it was read
+	Earlier  extent   `json:"earlier,omitzero"`   // of an earlier reading, which this one has to pass through
+	Reread   bool     `json:"reread,omitempty"`   // the copy is to be read from its start
 	Accepted string   `json:"accepted,omitempty"` // the newest checkpoint that extends all earlier ones
-	Claimed  string   `json:"claimed,omitempty"`  // one that the host reported, and the copy has yet to reach
+	Claims   []string `json:"claims,omitempty"`   // those that the host reported and the copy has yet to reach, oldest first
 	Fault    string   `json:"fault,omitempty"`    // it stands until the host is enrolled anew
 	Evidence string   `json:"evidence,omitempty"` // the checkpoint that does not fit
 	Silent   bool     `json:"silent,omitempty"`
 
 	heard, moved time.Time // when the host last answered, and its copy last grew or was whole
-	gap          bool
+}
+
+// extent is a tree, as it is saved.
+type extent struct {
+	Size     uint64   `json:"size,omitempty"`
+	Frontier []string `json:"frontier,omitempty"`
+}
+
+// maxClaims bounds the record of a host whose copy is stuck. The newest is always kept.
+const maxClaims = 16
+
+// newest returns the last checkpoint that the host is known to have signed.
+func (r *record) newest() string {
+	if len(r.Claims) == 0 {
+		return r.Accepted
+	}
+	return r.Claims[len(r.Claims)-1]
+}
+
+// rewind prepares to read the copy from its start.
+func (r *record) rewind() {
+	if r.Size >= r.Earlier.Size {
+		r.Earlier = r.extent
+	}
+	r.extent = extent{}
 }
 
 func sizeOf(note string) uint64 {
@@ -53,8 +79,9 @@ func (r *record) hear(report *hub.Report) {
 	}
 	if r.Origin == "" && err == nil {
 		r.Origin, r.Key, r.KeyFrom = c.Origin, report.Key, c.Size
+		r.Reread = true // whatever it sent before it was first heard was passed over
 	}
-	known := max(sizeOf(r.Accepted), sizeOf(r.Claimed))
+	known := sizeOf(r.newest())
 	switch {
 	case err != nil:
 		r.fail(report.Checkpoint, "reports a checkpoint that is not valid: %v", err)
@@ -62,49 +89,78 @@ func (r *record) hear(report *hub.Report) {
 		r.fail(c.Note, "replaced its log %s with %s", r.Origin, c.Origin)
 	case c.Size < known:
 		r.fail(c.Note, "cut its log back: it had signed %d events, and now has %d", known, c.Size)
-	case c.Size == known && c.Note != r.Accepted && c.Note != r.Claimed:
+	case c.Size == known && c.Note != r.newest():
 		r.fail(c.Note, "rewrote its log: it has signed two different sets of %d events", c.Size)
-	case c.Size > known && r.Claimed == "":
-		r.Claimed = c.Note
+	case c.Size+1 < r.Size:
+		r.fail(c.Note, "cut its log back, or the hub added to its copy: it has %d events, and the copy %d", c.Size+1, r.Size)
+	case c.Size > known:
+		r.Claims = append(r.Claims[:min(len(r.Claims), maxClaims-1)], c.Note)
 	}
 }
 
-// read extends the tree by the lines of the hub's copy that are new to it.
-func (r *record) read(b hub.Block) {
-	if b.Origin != r.Origin || r.Fault != "" {
-		return
+// read extends the tree by a block of the hub's copy. It stops at a line that is
+// not the next, which is a fault only if the copy was read from its start: a hub
+// that loses its newest messages gets them again.
+func (r *record) read(b hub.Block) (inOrder bool) {
+	if r.Origin == "" || r.Fault != "" {
+		return true
 	}
+	if err := b.Check(r.Origin); err != nil {
+		r.fail("", "replaced its log or shares its credentials, or the hub changed its copy: %v", err)
+		return true
+	}
+	inOrder = true
 	tree, err := signer.TreeAt(r.Size, r.Frontier)
 	for line := range events.Lines(b.Lines) {
 		var h events.Head
-		if err = errors.Join(err, events.Peek(line, &h)); err == nil && tree.Size == 0 && len(b.Base) > 0 {
-			tree, err = signer.TreeAt(h.Seq-1, b.Base) // the next checkpoint proves it
+		err = errors.Join(err, events.Peek(line, &h))
+		if err == nil && tree.Size == 0 && len(b.Base) > 0 && (r.Earlier.Size == 0 || h.Seq-1 <= r.Earlier.Size) {
+			if tree, err = signer.TreeAt(h.Seq-1, b.Base); err == nil { // the next checkpoint proves it
+				err = r.checkEarlier(&tree)
+			}
 		}
-		if r.gap = h.Seq > tree.Size+1; err != nil || r.gap {
+		if inOrder = h.Seq == tree.Size+1; err != nil || !inOrder {
 			break
 		}
-		if h.Seq <= tree.Size {
-			continue
-		}
-		if err = r.check(&tree, &h, line); err != nil {
-			break
+		if tree.Size >= r.Earlier.Size {
+			if err = r.check(&tree, &h, line); err != nil {
+				break
+			}
 		}
 		tree.Add(tlog.RecordHash(line))
+		if err = r.checkEarlier(&tree); err != nil {
+			break
+		}
 	}
+	r.extent = extent{tree.Size, tree.Frontier()}
 	if err != nil {
-		r.fail(r.Evidence, "rewrote its log, or the hub changed its copy: at event %d, %v", tree.Size+1, err)
+		r.changed(err)
 	}
-	r.Size, r.Frontier = tree.Size, tree.Frontier()
+	return inOrder
+}
+
+func (r *record) changed(how error) {
+	r.fail(r.Evidence, "rewrote its log, or the hub changed its copy: at event %d, %v", r.Size+1, how)
+}
+
+func (r *record) checkEarlier(tree *signer.Tree) error {
+	if tree.Size == r.Earlier.Size && !slices.Equal(tree.Frontier(), r.Earlier.Frontier) {
+		return errors.New("the events before it are not those that were read earlier")
+	}
+	return nil
 }
 
 // check judges the line that comes after tree.
 func (r *record) check(tree *signer.Tree, h *events.Head, line []byte) error {
-	if claimed, _ := signer.ParseCheckpoint(r.Claimed); r.Claimed != "" && claimed.Size <= tree.Size {
+	for ; len(r.Claims) > 0; r.Claims = r.Claims[1:] {
+		claimed, _ := signer.ParseCheckpoint(r.Claims[0])
+		if claimed.Size > tree.Size {
+			break
+		}
 		if claimed.Size == tree.Size && !claimed.Covers(tree) {
-			r.Evidence = r.Claimed
+			r.Evidence = claimed.Note
 			return errors.New("the checkpoint that it reported does not extend those accepted")
 		}
-		r.Claimed = ""
 	}
 	if !h.Is(events.Checkpoint) && !h.Is(events.Rotated) || tree.Size < r.KeyFrom {
 		return nil

@@ -45,16 +45,22 @@ func TestNoChangedCopyIsAccepted(t *testing.T) {
 		var r record
 		r.hear(first)
 		r.read(b)
-		r.read(b) // as when a hub is filled again
 		r.hear(last)
-		return r.Fault == "" && r.Claimed == "" && r.Accepted == last.Checkpoint
+		return r.Fault == "" && len(r.Claims) == 0 && r.Accepted == last.Checkpoint
 	}
-	if !accepts(block) {
+	acceptsAgain := func(b hub.Block) bool { // as when a hub is filled again
+		var r record
+		r.hear(first)
+		r.read(block)
+		r.rewind()
+		return r.read(b) && r.Fault == "" && r.Size == r.Earlier.Size
+	}
+	if !accepts(block) || !acceptsAgain(block) {
 		t.Fatal("the true copy was not accepted")
 	}
 	for i := range block.Lines {
 		changed := hub.Block{Origin: block.Origin, Lines: bytes.Clone(block.Lines)}
-		if changed.Lines[i] ^= 1 << (i % 8); accepts(changed) {
+		if changed.Lines[i] ^= 1 << (i % 8); accepts(changed) || acceptsAgain(changed) {
 			t.Errorf("a change at byte %d was accepted", i)
 		}
 	}
@@ -76,5 +82,16 @@ func TestCopyThatIsHeldBackRaisesAnAlert(t *testing.T) {
 	r.read(block)
 	if alerts := w.alerts(fleet, nil); len(alerts) > 0 {
 		t.Errorf("after the copy came: %v", alerts)
+	}
+}
+
+func TestCutBackBehindAPendingClaim(t *testing.T) {
+	_, first, last := sample(t)
+	var r record
+	for _, report := range []*hub.Report{first, last, first} {
+		r.hear(report)
+	}
+	if !strings.Contains(r.Fault, "cut its log back") {
+		t.Errorf("got %+v", r)
 	}
 }

@@ -13,7 +13,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"sermo/cmd/internal/fleet/hub"
 	"sermo/events"
@@ -61,6 +64,7 @@ func readBook(f *hub.Fleet) (book, error) {
 type Finding struct {
 	Accepted string // a checkpoint
 	Key      string // the one in force at that checkpoint
+	Newest   string // that one, or a later one that the copy had yet to reach
 	Fault    string
 }
 
@@ -68,9 +72,9 @@ type Finding struct {
 func Findings(f *hub.Fleet) (map[string]Finding, error) {
 	b, err := readBook(f)
 	findings := map[string]Finding{}
-	for _, host := range f.Hosts() {
+	for _, host := range slices.Concat(f.Hosts(), f.Revoked) {
 		if r := b.Records[f.Subject(host)]; r != nil {
-			findings[host] = Finding{r.Accepted, r.Key, r.Fault}
+			findings[host] = Finding{r.Accepted, r.Key, r.newest(), r.Fault}
 		}
 	}
 	return findings, err
@@ -125,9 +129,6 @@ func (w *Witness) round(ctx context.Context, wait time.Duration) (*hub.Fleet, er
 		if r.Silent = reports[i] == nil && (r.Silent || time.Since(r.heard) > w.Silence); reports[i] == nil {
 			continue
 		}
-		if r.Origin == "" {
-			r.gap = true // whatever it sent before it was first heard was passed over
-		}
 		r.heard = time.Now()
 		r.hear(reports[i])
 	}
@@ -159,27 +160,45 @@ func (w *Witness) read(ctx context.Context) error {
 	if info := stream.CachedInfo(); !info.Created.Equal(b.Stream) || info.State.LastSeq < b.Position {
 		b.Stream, b.Position = info.Created, 0 // the hub has lost its copy, and the hosts send it again
 	}
-	use := func(block hub.Block) error {
-		if r := b.Records[block.Subject]; r != nil {
-			before := r.Size
-			if r.read(block); r.Size > before {
-				r.moved = time.Now()
-			}
+	if b.Position == 0 {
+		for _, r := range b.Records {
+			r.rewind()
+			r.Reread = false
+		}
+	}
+	b.Position, err = hub.Read(ctx, stream, nil, b.Position, false, func(block hub.Block) error {
+		if r := b.Records[block.Subject]; r != nil && !r.Reread {
+			r.Reread, r.moved = !r.read(block), time.Now()
 		}
 		return nil
+	})
+	if err != nil {
+		return err
 	}
-	var again []string
+	return b.reread(ctx, stream)
+}
+
+// reread goes through the copies that need it from their start, as far as the rest.
+func (b *book) reread(ctx context.Context, stream jetstream.Stream) error {
+	var subjects []string
 	for subject, r := range b.Records {
-		if r.gap && r.Fault == "" && b.Position > 0 {
-			again, r.gap = append(again, subject), false
+		if r.Reread && r.Fault == "" {
+			subjects = append(subjects, subject)
+			r.rewind()
 		}
 	}
-	if again != nil {
-		if _, err := hub.Read(ctx, stream, again, 0, false, use); err != nil {
-			return err
-		}
+	if subjects == nil {
+		return nil
 	}
-	b.Position, err = hub.Read(ctx, stream, nil, b.Position, false, use)
+	_, err := hub.Read(ctx, stream, subjects, 0, false, func(block hub.Block) error {
+		if r := b.Records[block.Subject]; r != nil && block.Position <= b.Position && !r.read(block) {
+			r.changed(errors.New("it has a gap or a repeat"))
+		}
+		return nil
+	})
+	for _, subject := range subjects {
+		b.Records[subject].Reread = err != nil
+	}
 	return err
 }
 
@@ -203,14 +222,14 @@ func (w *Witness) alerts(fleet *hub.Fleet, blind error) map[string]string {
 	alerts := map[string]string{}
 	for _, host := range fleet.Hosts() {
 		r := w.record(fleet.Subject(host))
-		if r.Claimed == "" {
+		if len(r.Claims) == 0 && r.Size >= r.Earlier.Size {
 			r.moved = time.Now()
 		}
 		switch {
 		case r.Silent:
 			alerts[Prefix+host+":silent"] = fmt.Sprintf("%s has not answered for over %s", host, events.Span(w.Silence))
 		case time.Since(r.moved) > w.Silence && r.Fault == "":
-			alerts[Prefix+host+":stalled"] = fmt.Sprintf("%s has signed %d events, and the hub's copy stops at %d", host, sizeOf(r.Claimed), r.Size)
+			alerts[Prefix+host+":stalled"] = fmt.Sprintf("%s has signed %d events, and the hub's copy stops at %d", host, sizeOf(r.newest()), r.Size)
 		}
 		if r.Fault != "" {
 			alerts[Prefix+host+":log"] = host + " " + r.Fault
