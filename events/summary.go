@@ -75,6 +75,9 @@ func (a *Approval) signedBy() string {
 }
 
 func (a *Actor) String() string {
+	if a.InFleet() { // it has no uid or pid on this host
+		return a.User
+	}
 	if a.Agent {
 		return "the agent " + (&Actor{UID: a.UID, User: a.User, PID: a.PID}).String()
 	}

@@ -27,7 +27,11 @@ func TestAPanicEndsInAnOutcome(t *testing.T) {
 	s := must(stream.Open(stream.Options{Dir: dir + "/stream", Log: j}, 0))
 	ended := make(chan error)
 	go func() { ended <- s.Run(t.Context(), x.Deliver) }()
-	t.Cleanup(func() { <-ended })
+	t.Cleanup(func() {
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	})
 	defer func() { _ = x.Close(t.Context()) }()
 
 	cfg.Services["api"].Command = config.Argv{} // which no file could say
