@@ -1,18 +1,17 @@
 package sink
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
+	"sermo/config"
 	"sermo/events"
 )
 
@@ -126,26 +125,11 @@ func (p *progress) save() {
 		return
 	}
 	text, _ := json.Marshal(p.cursor) // it holds nothing that JSON cannot
-	err := replaceFile(p.path, append(text, '\n'))
+	err := config.WritePrivate(p.path, append(text, '\n'))
 	if err == nil {
 		p.saved = p.cursor
 	}
 	p.update(func() { p.unsaved = err })
-}
-
-func replaceFile(path string, text []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 func (s *sink) status() Status {

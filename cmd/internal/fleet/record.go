@@ -71,7 +71,7 @@ func newRecord(f *hub.Fleet, s script) (*record, error) {
 	}
 	line, err := json.Marshal(s)
 	if err == nil {
-		err = hub.WriteFile(recordFile(f, s.ID), append(line, '\n'))
+		err = config.WritePrivate(recordFile(f, s.ID), append(line, '\n'))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot record the rollout: %w", err)

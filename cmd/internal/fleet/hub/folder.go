@@ -161,9 +161,9 @@ func Init(dir string, nodes []Node) (*Fleet, error) {
 		return nil, err
 	}
 	for i := range nodes {
-		err = errors.Join(err, WriteFile(f.NodeFile(i), f.nodeConfiguration(i, hubKey)))
+		err = errors.Join(err, config.WritePrivate(f.NodeFile(i), f.nodeConfiguration(i, hubKey)))
 	}
-	return f, errors.Join(err, WriteFile(f.Path("hub", "ca.crt"), certificatePEM(ca.CA.Raw)), f.save())
+	return f, errors.Join(err, config.WritePrivate(f.Path("hub", "ca.crt"), certificatePEM(ca.CA.Raw)), f.save())
 }
 
 func (f *Fleet) issue(ca *Identity, file string, cert *x509.Certificate) (ed25519.PublicKey, error) {
@@ -171,7 +171,7 @@ func (f *Fleet) issue(ca *Identity, file string, cert *x509.Certificate) (ed2551
 	if err != nil {
 		return nil, err
 	}
-	return key, WriteFile(file, text)
+	return key, config.WritePrivate(file, text)
 }
 
 // Change applies change to the roster in dir, and writes it and the hub's accounts.
@@ -227,24 +227,8 @@ func (f *Fleet) save() error {
 	if err != nil {
 		return err
 	}
-	if err := WriteFile(f.AccountsFile(), f.accounts()); err != nil {
+	if err := config.WritePrivate(f.AccountsFile(), f.accounts()); err != nil {
 		return err
 	}
-	return WriteFile(f.Path(rosterFile), append(roster, '\n'))
-}
-
-// WriteFile replaces a private file, whole and durably.
-func WriteFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return config.WritePrivate(f.Path(rosterFile), append(roster, '\n'))
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sermo/cmd/internal/fleet/hub"
+	"sermo/config"
 	"sermo/events"
 )
 
@@ -207,7 +208,7 @@ func (w *Witness) save(fleet *hub.Fleet) error {
 	if err != nil || bytes.Equal(text, w.saved) {
 		return err
 	}
-	if err = hub.WriteFile(bookFile(fleet), text); err == nil {
+	if err = config.WritePrivate(bookFile(fleet), text); err == nil {
 		w.saved = text
 	}
 	return err
