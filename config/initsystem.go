@@ -73,7 +73,7 @@ func (j job) check() error {
 		return fmt.Errorf("%q is not the name of a unit or an init script", j.name)
 	case slices.Contains(refusedUnitTypes, ext):
 		return fmt.Errorf("%s is a %s, and sermo acts only on services, sockets, timers and paths", j.name, ext[1:])
-	case matchesAny(hostWide, strings.TrimSuffix(j.name, ".sh")):
+	case MatchesAny(hostWide, strings.TrimSuffix(j.name, ".sh")):
 		return fmt.Errorf("%s would take the whole host down, and is no service", j.name)
 	}
 	return nil

@@ -74,7 +74,7 @@ var profiles = sync.OnceValue(func() (all []*profile) {
 func profileOf(name string) *profile {
 	name = strings.TrimSuffix(name, ".service")
 	for _, p := range profiles() {
-		if name == p.name || slices.Contains(p.Aliases, name) || matchesAny(p.Units, name) {
+		if name == p.name || slices.Contains(p.Aliases, name) || MatchesAny(p.Units, name) {
 			return p
 		}
 	}
@@ -94,7 +94,8 @@ func profileNames() (names []string) {
 	return names
 }
 
-func matchesAny(patterns []string, name string) bool {
+// MatchesAny reports whether name matches one of the shell patterns.
+func MatchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		matches, _ := path.Match(pattern, name)
 		return matches
@@ -194,7 +195,7 @@ func (p *profile) applyToCommand(s *Service) error {
 		s.Reload = &Reload{Signal: p.Foreground.Reload}
 	}
 	i := slices.IndexFunc(p.Installs, func(in install) bool {
-		return matchesAny([]string{strings.ReplaceAll(filepath.Base(in.Program), "$VERSION", "*")}, filepath.Base(s.Command[0]))
+		return MatchesAny([]string{strings.ReplaceAll(filepath.Base(in.Program), "$VERSION", "*")}, filepath.Base(s.Command[0]))
 	})
 	if filepath.IsAbs(s.Command[0]) && i >= 0 {
 		p.allowWorkers(s, Exe(s.Command[0]), cmp.Or(s.User, "root"))

@@ -37,5 +37,5 @@ func (s *Service) Protected() bool {
 		actual, _ := filepath.EvalSymlinks(program)
 		names = append(names, filepath.Base(program), filepath.Base(actual))
 	}
-	return slices.ContainsFunc(names, func(name string) bool { return matchesAny(lifelines, name) })
+	return slices.ContainsFunc(names, func(name string) bool { return MatchesAny(lifelines, name) })
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -100,7 +99,7 @@ func approve(c *cli.Call) func([]string) error {
 		if err := client.Get(c, "/v1/approvers", new(api.Approvers)); err != nil { // before anyone is asked in vain
 			return err
 		}
-		if !*yes && plan.Waiting() && !confirm(c, "Approve exactly this?") {
+		if !*yes && plan.Waiting() && !c.Confirm("Approve exactly this?") {
 			return fmt.Errorf("plan %s was not approved; a script gives --yes", plan.ID)
 		}
 		if plan, err = client.Approve(c, approver(), plan); err != nil {
@@ -110,14 +109,6 @@ func approve(c *cli.Call) func([]string) error {
 		c.Printf("approved until %s; next: sermo execute %s\n", plan.Approval.Expires.Local().Format(time.DateTime), plan.ID)
 		return nil
 	}
-}
-
-func confirm(c *cli.Call, question string) bool {
-	_ = c.Out.Flush()
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	return answer == "y" || answer == "yes"
 }
 
 func reject(c *cli.Call) func([]string) error {

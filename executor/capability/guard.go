@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sermo/config"
 	"sermo/executor/proc"
 	"sermo/executor/sandbox"
 )
@@ -30,13 +31,6 @@ var (
 	ownPrograms     = []string{"sermo", "sermod", "sermo-agent"}
 	packageManagers = []string{"apt", "apt-get", "dpkg"}
 )
-
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := filepath.Match(pattern, name)
-		return matched
-	})
-}
 
 // withResolved returns paths, and where those that are behind symlinks lead.
 func withResolved(paths ...string) (all []string) {
@@ -94,7 +88,7 @@ func (h Host) guardFolder(dir string) (reason string, err error) {
 				}
 			}
 		}
-		if whole && matchesAny(broad, name) {
+		if whole && config.MatchesAny(broad, name) {
 			return subject + " is a system or home folder; name a folder in it", nil
 		}
 		if strings.Contains(name+"/", "/.ssh/") {
@@ -129,9 +123,9 @@ func (k *call) guardProcess(pid int, exe string) {
 	name := filepath.Base(exe)
 	unit, isUnit := strings.CutSuffix(filepath.Base(string(proc.CgroupOf(pid))), ".service")
 	switch {
-	case matchesAny(vitalPrograms, name) || sameFile(exe, "/proc/1/exe"):
+	case config.MatchesAny(vitalPrograms, name) || sameFile(exe, "/proc/1/exe"):
 		k.protect("pid %d runs %s, which keeps this host reachable", pid, name)
-	case isUnit && (matchesAny(vitalPrograms, unit) || unit == "ssh" || unit == "docker"):
+	case isUnit && (config.MatchesAny(vitalPrograms, unit) || unit == "ssh" || unit == "docker"):
 		k.protect("pid %d belongs to %s.service, which keeps this host reachable", pid, unit)
 	case slices.Contains(packageManagers, name):
 		k.protect("pid %d is the package manager, which must not be stopped halfway", pid)
@@ -140,12 +134,12 @@ func (k *call) guardProcess(pid int, exe string) {
 
 // guardPackage protects a package by its name, or by the resolved files that it installed.
 func (k *call) guardPackage(name string, files map[string]bool) {
-	if matchesAny(vitalPackages, name) {
+	if config.MatchesAny(vitalPackages, name) {
 		k.protect("the package %s keeps this host reachable", name)
 	}
 	var programs []string
 	for file := range files {
-		if base := filepath.Base(file); strings.HasSuffix(filepath.Dir(file), "bin") && (matchesAny(vitalPrograms, base) || slices.Contains(ownPrograms, base)) {
+		if base := filepath.Base(file); strings.HasSuffix(filepath.Dir(file), "bin") && (config.MatchesAny(vitalPrograms, base) || slices.Contains(ownPrograms, base)) {
 			programs = append(programs, file)
 		}
 	}

@@ -122,7 +122,7 @@ func (p person) ask(ctx context.Context, plan *projector.Plan) error {
 	if err != nil {
 		fmt.Fprintln(p.out)
 	}
-	if answer := strings.ToLower(strings.TrimSpace(line)); err == nil && (answer == "y" || answer == "yes") {
+	if err == nil && cli.IsYes(line) {
 		_, err := p.client.Approve(ctx, api.Approver{KeyFile: p.key, Passphrase: approval.AskTerminalUntil(ctx), TTL: 5 * time.Minute}, plan)
 		return err
 	}

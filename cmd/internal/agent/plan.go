@@ -106,7 +106,7 @@ const daemonPatience = time.Minute
 
 // await updates *plan until it is not in the given state, across restarts of the daemon.
 func (r *run) await(ctx context.Context, plan *projector.Plan, while events.Type) error {
-	for seen := time.Now(); ; pause(ctx, 200*time.Millisecond) {
+	for seen := time.Now(); ; api.Pause(ctx, 200*time.Millisecond) {
 		reached, err := r.follow(ctx, plan, while)
 		if reached {
 			seen = time.Now()
@@ -138,7 +138,7 @@ func (r *run) follow(ctx context.Context, plan *projector.Plan, while events.Typ
 	}
 	defer feed.Close()
 	var last events.Lineage
-	for lines := json.NewDecoder(feed); ; pause(ctx, time.Millisecond) {
+	for lines := json.NewDecoder(feed); ; api.Pause(ctx, time.Millisecond) {
 		now, err := r.box.Plan(ctx, plan.ID)
 		if err != nil {
 			return true, err

@@ -95,7 +95,7 @@ func (r *run) ask(ctx context.Context) (model.Reply, error) {
 		}
 		wait := backoff(attempt, fault.RetryAfter)
 		r.show(KindProblem, fmt.Sprintf("%s: %v; trying again in %s", r.choice.Provider, fault, events.Span(wait)), nil)
-		pause(ctx, wait)
+		api.Pause(ctx, wait)
 		if ctx.Err() != nil {
 			return reply, ctx.Err()
 		}
@@ -131,11 +131,4 @@ const longestPause = 2 * time.Minute
 func backoff(attempt int, asked time.Duration) time.Duration {
 	own := 250 * time.Millisecond << min(attempt-1, 6)
 	return max(own, asked) + rand.N(own/2)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

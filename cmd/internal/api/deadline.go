@@ -50,10 +50,15 @@ func (t Timed) call(ctx context.Context, method, path string, body, reply any) e
 		case first:
 			t.Away()
 		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-		}
+		Pause(ctx, 100*time.Millisecond)
 	}
 	return context.Cause(ctx)
+}
+
+// Pause waits between two calls, for d or until ctx ends.
+func Pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
 }

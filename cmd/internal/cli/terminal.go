@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"strings"
@@ -12,6 +13,20 @@ import (
 
 // IsTerminal reports whether f is a terminal that can move its cursor.
 func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+// Confirm asks a question on standard error, and reads the answer from standard input.
+func (c *Call) Confirm(question string) bool {
+	_ = c.Out.Flush()
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	return IsYes(answer)
+}
+
+// IsYes reports whether a typed line agrees.
+func IsYes(line string) bool {
+	answer := strings.ToLower(strings.TrimSpace(line))
+	return answer == "y" || answer == "yes"
+}
 
 // StatusLine is a line on the terminal that is rewritten in place. If standard
 // error is not a terminal it shows nothing.

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
@@ -183,12 +182,8 @@ func approve(c *cli.Call) func([]string) error {
 		for _, host := range sc.Hosts {
 			fmt.Fprint(os.Stderr, events.Printable(host+":\n"+cli.Indent("  ", strings.TrimSpace(api.DescribePlan(rec.results[host].Plan)))))
 		}
-		if !*yes {
-			fmt.Fprint(os.Stderr, "Approve exactly these? [y/N] ")
-			answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-			if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-				return errors.New("nothing was approved; a script gives --yes")
-			}
+		if !*yes && !c.Confirm("Approve exactly these?") {
+			return errors.New("nothing was approved; a script gives --yes")
 		}
 		for _, host := range sc.Hosts {
 			plan, a := rec.results[host].Plan, events.Approval{Origin: rec.origins[host], Expires: time.Now().Add(ttl.D()).UTC()}

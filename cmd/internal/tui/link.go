@@ -36,14 +36,7 @@ func follow(ctx context.Context, client *api.Client, send func(tea.Msg)) {
 		if send(disconnected{l.run(ctx)}); time.Since(began) > time.Second {
 			wait = pace
 		}
-		pause(ctx, wait)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		api.Pause(ctx, wait)
 	}
 }
 
@@ -120,7 +113,7 @@ func (l *link) deliver(ctx context.Context) {
 				batch = append(batch, <-l.entries)
 			}
 			l.send(batch)
-			pause(ctx, pace)
+			api.Pause(ctx, pace)
 		}
 	}
 }
@@ -147,7 +140,7 @@ func (l *link) refresh(ctx context.Context) error {
 		if l.changed.Load() > applied {
 			l.markStale()
 		}
-		pause(ctx, min(max(pace, 9*time.Since(began)), time.Second)) // to spare a busy daemon
+		api.Pause(ctx, min(max(pace, 9*time.Since(began)), time.Second)) // to spare a busy daemon
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
