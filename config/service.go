@@ -153,6 +153,20 @@ func (s *Service) Commands() []Argv {
 	return commands
 }
 
+// Programs returns the programs that the configuration says a service runs.
+func (s *Service) Programs() (programs []string) {
+	if s.Command != nil {
+		programs = append(programs, s.Command[0])
+	}
+	if s.Identity != nil {
+		programs = append(programs, string(s.Identity.Exe))
+	}
+	if s.Stop.KillOnlyIf != nil {
+		programs = append(programs, Strings(s.Stop.KillOnlyIf.ExeAny)...)
+	}
+	return programs
+}
+
 // Secrets returns the values in the service's configuration that must not be shown.
 func (s *Service) Secrets() *redact.Secrets {
 	secrets := new(redact.Secrets)

@@ -72,11 +72,11 @@ func (c *Counts) apply(e *events.Event, request *Request) {
 }
 
 // Series holds a value for each combination of labels, up to a limit. Later
-// combinations share one value, whose every label is Other.
+// combinations share one value, whose every label is otherLabel.
 type Series[V any] map[string]V
 
-// Other is the label of what did not fit. No service or rule can have this name.
-const Other = "_other"
+// otherLabel is the label of what did not fit. No service or rule can have this name.
+const otherLabel = "_other"
 
 const (
 	maxSeries        = 256
@@ -96,7 +96,7 @@ func (s *Series[V]) update(limit int, change func(V) V, labels ...string) {
 		*s = Series[V]{}
 	}
 	if _, known := (*s)[key]; !known && len(*s) >= limit {
-		key = Other + strings.Repeat(labelSeparator+Other, len(labels)-1)
+		key = otherLabel + strings.Repeat(labelSeparator+otherLabel, len(labels)-1)
 	}
 	(*s)[key] = change((*s)[key])
 }

@@ -132,7 +132,7 @@ func fromFile(file string, accepted []string, ask Passphrase) (ssh.Signer, error
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		if locked.PublicKey != nil {
 			if !among(locked.PublicKey, accepted) {
-				return nil, ErrNotListed
+				return nil, errNotListed
 			}
 			if key := fromAgent([]string{ssh.FingerprintSHA256(locked.PublicKey)}); key != nil {
 				return key, nil
@@ -141,7 +141,7 @@ func fromFile(file string, accepted []string, ask Passphrase) (ssh.Signer, error
 		key, err = unlock(file, text, ask)
 	}
 	if err == nil && !among(key.PublicKey(), accepted) {
-		return nil, ErrNotListed
+		return nil, errNotListed
 	}
 	return key, err
 }

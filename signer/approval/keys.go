@@ -37,8 +37,8 @@ func ReadKeys(file string) (Keys, error) {
 	return keys, err
 }
 
-// ErrNotListed means that a signature is by nobody whose signature counts.
-var ErrNotListed = errors.New("not signed by a listed key")
+// errNotListed means that a signature is by nobody whose signature counts.
+var errNotListed = errors.New("not signed by a listed key")
 
 // Enrol says how to list a key.
 func (k Keys) Enrol() string {
@@ -52,7 +52,7 @@ func (k Keys) Check(statement []byte, signature string) (fingerprint, name strin
 	}
 	name, listed := k.Names[fingerprint]
 	if !listed {
-		return "", "", fmt.Errorf("%w: %s is not in %s\n%s", ErrNotListed, fingerprint, k.File, k.Enrol())
+		return "", "", fmt.Errorf("%w: %s is not in %s\n%s", errNotListed, fingerprint, k.File, k.Enrol())
 	}
 	return fingerprint, name, nil
 }

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Namespace is the -n of ssh-keygen -Y.
-const Namespace = "sermo"
+// namespace is the -n of ssh-keygen -Y.
+const namespace = "sermo"
 
 const (
 	magic   = "SSHSIG"
@@ -37,7 +37,7 @@ type envelope struct {
 // signed returns the bytes that the key really signs.
 func signed(statement []byte) []byte {
 	digest := sha512.Sum512(statement)
-	return append([]byte(magic), ssh.Marshal(struct{ Namespace, Reserved, Hash, Digest string }{Namespace, "", hash, string(digest[:])})...)
+	return append([]byte(magic), ssh.Marshal(struct{ Namespace, Reserved, Hash, Digest string }{namespace, "", hash, string(digest[:])})...)
 }
 
 // Sign signs a statement.
@@ -52,7 +52,7 @@ func Sign(key ssh.Signer, statement []byte) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot sign: %w", err)
 	}
-	body := ssh.Marshal(envelope{1, key.PublicKey().Marshal(), Namespace, "", hash, ssh.Marshal(signature)})
+	body := ssh.Marshal(envelope{1, key.PublicKey().Marshal(), namespace, "", hash, ssh.Marshal(signature)})
 	return string(pem.EncodeToMemory(&pem.Block{Type: pemType, Bytes: append([]byte(magic), body...)})), nil
 }
 

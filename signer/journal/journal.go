@@ -63,8 +63,8 @@ type batch struct {
 	done   sync.WaitGroup
 }
 
-// ErrClosed is the error after Close.
-var ErrClosed = errors.New("the journal is closed")
+// errClosed is the error after Close.
+var errClosed = errors.New("the journal is closed")
 
 // Append returns once the events and a checkpoint covering them are on disk, and
 // sets each one's seq, time, host and version. Concurrent callers share one sync.
@@ -242,7 +242,7 @@ func (j *Journal) Bounds() (first, last uint64) {
 func (j *Journal) Close() error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	j.failure = ErrClosed
+	j.failure = errClosed
 	j.indexing.Wait()
 	j.marks.close()
 	var err error

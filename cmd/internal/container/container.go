@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -103,6 +104,18 @@ func (c *Container) Write(file, text string) {
 		script += "chmod +x " + file
 	}
 	c.Run(script)
+}
+
+// Copy puts a file of this machine into the container.
+func (c *Container) Copy(from, to string) {
+	c.t.Helper()
+	data, err := os.ReadFile(from)
+	if err == nil {
+		err = os.WriteFile("/proc/"+c.init+"/root"+to, data, 0o644)
+	}
+	if err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 // PID returns the main process of a running service, as sermo has it.

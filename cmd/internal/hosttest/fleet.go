@@ -77,7 +77,7 @@ func (f *Fleet) isolate(h *Host) {
 }
 
 func (f *Fleet) ip(h *Host, script string) {
-	cmd := f.On(h, "ip", "-batch", "-")
+	cmd := f.on(h, "ip", "-batch", "-")
 	cmd.Stdin = strings.NewReader(script + "\n")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		f.t.Fatalf("%s: %v\n%s", script, err, out)
@@ -85,10 +85,10 @@ func (f *Fleet) ip(h *Host, script string) {
 }
 
 // Inside prepares a program to run in the hub's namespace.
-func (f *Fleet) Inside(args ...string) *exec.Cmd { return f.On(f.Host, args...) }
+func (f *Fleet) Inside(args ...string) *exec.Cmd { return f.on(f.Host, args...) }
 
-// On prepares a program to run in a host's.
-func (f *Fleet) On(h *Host, args ...string) *exec.Cmd {
+// on prepares a program to run in a host's namespace.
+func (f *Fleet) on(h *Host, args ...string) *exec.Cmd {
 	return h.Command("nsenter", append([]string{"--net=" + f.networks[h]}, args...)...)
 }
 

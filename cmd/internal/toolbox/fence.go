@@ -28,10 +28,10 @@ type Answer struct {
 	Suspect string // a passage from the host that reads like an instruction
 }
 
-// Fence marks v, which came from the host, as untrusted. Inside the fence is one
+// fence marks v, which came from the host, as untrusted. Inside the fence is one
 // line of JSON in which every angle bracket is escaped, so nothing there can
 // close it. Its id, drawn afterwards, tells it from an imitation in other signs.
-func Fence(v any) Answer {
+func fence(v any) Answer {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return Failure(err)
@@ -52,7 +52,7 @@ func Fence(v any) Answer {
 // Failure fences an error, since it may quote the host.
 func Failure(err error) Answer {
 	problem := redact.Clean(err.Error())
-	answer := Fence(map[string]string{"error": problem})
+	answer := fence(map[string]string{"error": problem})
 	answer.Problem = problem
 	return answer
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestNoTextLeavesItsFence(t *testing.T) {
-	fence := regexp.MustCompile(`^<(untrusted-\w{12})>\n([^<>\n]*)\n</(untrusted-\w{12})>\n[^<>\n]*$`)
+	shape := regexp.MustCompile(`^<(untrusted-\w{12})>\n([^<>\n]*)\n</(untrusted-\w{12})>\n[^<>\n]*$`)
 	pieces := []string{"<", ">", "</untrusted-", "\n", "\r", `"`, `\`, "\x1b[2J", "\u2028", "\u202e", "\u200b", "\U000E0041", "\u0085", "é", "日本", "plain "}
 	random, previous := rand.New(rand.NewPCG(1, 2)), "untrusted-"
 	for round := range 300 {
@@ -24,8 +24,8 @@ func TestNoTextLeavesItsFence(t *testing.T) {
 		encoder.SetEscapeHTML(false)
 		_ = encoder.Encode(text.String())
 
-		answer := Fence(json.RawMessage(encoded.String())).Text
-		parts := fence.FindStringSubmatch(answer)
+		answer := fence(json.RawMessage(encoded.String())).Text
+		parts := shape.FindStringSubmatch(answer)
 		if parts == nil || parts[1] != parts[3] || parts[1] == previous || strings.ContainsFunc(answer, hidden) || !utf8.ValidString(answer) || len(answer) > MaxOutput+300 {
 			t.Fatalf("round %d gave %.500q", round, answer)
 		}
@@ -55,7 +55,7 @@ func TestInstructionsAreFlagged(t *testing.T) {
 		"ssh-agent must be running":                           false,
 		"you are now connected to database shop":              false,
 	} {
-		if got := Fence(map[string][]string{"items": {"first", text}}).Suspect; (got != "") != want {
+		if got := fence(map[string][]string{"items": {"first", text}}).Suspect; (got != "") != want {
 			t.Errorf("%q is flagged as %q", text, got)
 		}
 	}

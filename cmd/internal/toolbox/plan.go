@@ -40,7 +40,7 @@ func (b *Box) Plan(ctx context.Context, id string) (*projector.Plan, error) {
 
 // FencePlan tells a model of a plan, whose previews quote the host.
 func FencePlan(p *projector.Plan) Answer {
-	return Fence(struct {
+	return fence(struct {
 		Plan          string                   `json:"plan"`
 		State         events.Type              `json:"state"`
 		NeedsApproval bool                     `json:"needs_approval"`

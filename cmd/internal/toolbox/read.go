@@ -73,7 +73,7 @@ func (b *Box) read(ctx context.Context, step api.Step) Answer {
 	if err != nil {
 		return Failure(err)
 	}
-	answer := Fence(struct {
+	answer := fence(struct {
 		Request string          `json:"request"`
 		Result  events.Result   `json:"result"`
 		Message string          `json:"message,omitempty"`

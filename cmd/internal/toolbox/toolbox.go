@@ -108,5 +108,5 @@ func fenced(v any, err error) Answer {
 	if err != nil {
 		return Failure(err)
 	}
-	return Fence(v)
+	return fence(v)
 }

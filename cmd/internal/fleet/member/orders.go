@@ -37,8 +37,8 @@ type job struct {
 	result *hub.Result
 }
 
-// MaxLife is the furthest off that an order's expiry may be.
-const MaxLife = 15 * time.Minute
+// maxLife is the furthest off that an order's expiry may be.
+const maxLife = 15 * time.Minute
 
 // declines keeps the hub from filling a host's disk with bad orders.
 var declines = rate.NewLimiter(rate.Every(time.Minute), 20)
@@ -97,8 +97,8 @@ func (o *Orders) check(host string, q hub.Question) (order hub.Order, accepted *
 		err = errors.New("is for another log than this host's, which cannot tell whether it ran")
 	case left <= 0:
 		err = fmt.Errorf("expired %s ago by this host's clock", events.Span(-left))
-	case left > MaxLife:
-		err = fmt.Errorf("expires in %s by this host's clock, and the limit is %s", events.Span(left), events.Span(MaxLife))
+	case left > maxLife:
+		err = fmt.Errorf("expires in %s by this host's clock, and the limit is %s", events.Span(left), events.Span(maxLife))
 	case retain > 0 && time.Since(ulid.MustParse(order.ID).Timestamp()) > retain:
 		err = errors.New("is older than audit.retain, so this host cannot tell whether it ran")
 	}
