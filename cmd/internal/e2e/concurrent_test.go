@@ -69,8 +69,7 @@ services:
 		t.Fatal(err)
 	}
 	replayed := projector.New()
-	lines, _ := h.Command("sh", "-c", "cat state/audit/*.jsonl").Output()
-	for line := range events.Lines(lines) {
+	for line := range events.Lines(h.Journal(t)) {
 		var e events.Event
 		if err := json.Unmarshal(line, &e); err == nil && e.Seq <= live.Seq {
 			replayed.Apply(&e)

@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -103,24 +102,13 @@ func (f testFleet) await(h *hosttest.Host, args, pattern string) {
 	}))
 }
 
-func (f testFleet) journal(host string) []byte {
-	files, _ := filepath.Glob(f.Hosts[host].Paths.Journal() + "/*.jsonl")
-	var all []byte
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		f.ok(err)
-		all = append(all, text...)
-	}
-	return all
-}
-
 // copied waits until the hub's copy of a log is the journal, byte for byte.
 func (f testFleet) copied(host string) {
 	f.t.Helper()
 	f.ok(hosttest.Eventually(func() error {
 		out, err := f.Run("events", "--json", "--host", host)
 		out = strings.ReplaceAll(out, `,"enrolled_as":"`+host+`"}`, "}")
-		if want := f.journal(host); err == nil && out != string(want) {
+		if want := f.Hosts[host].Journal(f.t); err == nil && out != string(want) {
 			err = fmt.Errorf("the hub has %d bytes of %s's %d\n%s", len(out), host, len(want), f.Hosts[host].Said())
 		}
 		return err
@@ -385,7 +373,7 @@ func TestFleetMembersAreKeptApart(t *testing.T) {
 	f.ok(err)
 	got := map[string][]byte{}
 	for _, name := range []string{"h1", "h2"} {
-		for subject := client.Subject(name); !bytes.Equal(got[subject], f.journal(name)); {
+		for subject := client.Subject(name); !bytes.Equal(got[subject], f.Hosts[name].Journal(f.t)); {
 			m, err := consumer.Next()
 			f.ok(err)
 			f.ok(m.DoubleAck(t.Context()))

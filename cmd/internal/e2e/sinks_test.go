@@ -74,12 +74,8 @@ func (h sinkHost) load(n int) {
 
 // logLines returns the journal, in which line i has seq i+1.
 func (h sinkHost) logLines() (lines []string) {
-	files, _ := filepath.Glob(h.Paths.Journal() + "/*.jsonl")
-	for _, file := range files {
-		text, _ := os.ReadFile(file)
-		for line := range events.Lines(text) {
-			lines = append(lines, string(line))
-		}
+	for line := range events.Lines(h.Journal(h.T)) {
+		lines = append(lines, string(line))
 	}
 	return lines
 }

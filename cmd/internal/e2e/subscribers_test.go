@@ -82,10 +82,7 @@ func (h *streamHost) connect(user string, options ...nats.Option) *nats.Conn {
 }
 
 func (h *streamHost) lines() [][]byte {
-	files, _ := filepath.Glob(h.Paths.Journal() + "/*.jsonl")
-	text, err := os.ReadFile(files[0])
-	h.ok(err)
-	return bytes.Split(bytes.TrimSpace(text), []byte("\n"))
+	return bytes.Split(bytes.TrimSpace(h.Journal(h.T)), []byte("\n"))
 }
 
 // drain checks that the user gets exactly the journal's lines from the given seq

@@ -193,6 +193,20 @@ func (h *Host) Kill() {
 	_ = h.End(syscall.SIGKILL)
 }
 
+// Journal returns the text of all the files of the host's log, in order.
+func (h *Host) Journal(t testing.TB) (all []byte) {
+	t.Helper()
+	files, _ := filepath.Glob(h.Paths.Journal() + "/*" + signer.LinesExt)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, text...)
+	}
+	return all
+}
+
 // Verify verifies the host's log against its own public key.
 func (h *Host) Verify() (*verify.Report, error) {
 	text, err := os.ReadFile(h.Paths.PublicKey())
