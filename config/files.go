@@ -67,7 +67,7 @@ func readFile(file string, check func(fs.FileInfo) error) ([]byte, error) {
 }
 
 // WritePrivate replaces a file that only this user may read, and makes its folder
-// if need be. A crash leaves the old text or the new, never a part.
+// if need be. It returns once the text is on disk, and a crash never leaves a part.
 func WritePrivate(path string, text []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -80,5 +80,10 @@ func WritePrivate(path string, text []byte) error {
 	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return cmp.Or(os.Rename(f.Name(), path), dir.Sync())
 }

@@ -74,7 +74,7 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 		f.Obstacle = t.service.Obstacle(ctx, action, t.before)
 	}
 	if f.Obstacle == "" {
-		reaches, err := t.service.Reaches(ctx, action, t.before)
+		reaches, err := t.service.Reaches(ctx, action, t.before, t.anyCouldObject)
 		if err != nil && ctx.Err() == nil {
 			f.Obstacle = "cannot tell what else it would affect: " + err.Error()
 		}
@@ -83,6 +83,21 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 		}
 	}
 	f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
+}
+
+// anyCouldObject spares a start the tracing of all that it pulls in, on a host where
+// no other service has a lock or a guard. What a stop reaches is always traced.
+func (t *turn) anyCouldObject() (could bool) {
+	cfg := t.Config()
+	t.View(func(s *projector.State) {
+		for _, service := range s.Services {
+			could = could || service.Locks != nil
+		}
+	})
+	for _, spec := range cfg.Services {
+		could = could || spec != t.spec && len(spec.Guards) > 0
+	}
+	return could || len(cfg.Broken) > 0 || !t.locks.List().Empty()
 }
 
 // touch gathers the facts on something else that the request would act on, if

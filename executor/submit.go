@@ -104,11 +104,12 @@ func (x *Executor) register(job *Job) (first *Job, mayRepeat bool, err error) {
 		return nil, false, journal.ErrFull
 	case x.closing:
 		return nil, false, ErrClosing
-	case x.state.Service(request.Service).Busy >= maxQueue:
+	case x.worker(request.Service).jobs >= maxQueue:
 		return nil, false, ErrBacklog
 	}
 	x.jobs[request.Request] = job
 	x.working++
+	x.worker(request.Service).jobs++
 	return job, mayRepeat, nil
 }
 
@@ -143,6 +144,7 @@ func (x *Executor) abandon(job *Job, outcome *events.Event, err error) {
 // finish answers everyone who waits for job. The caller holds x.mu.
 func (x *Executor) finish(job *Job, outcome *events.Event, err error) {
 	delete(x.jobs, job.request.Request)
+	x.worker(job.request.Service).jobs--
 	job.outcome, job.err = outcome, err
 	close(job.done)
 	x.rest()

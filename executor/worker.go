@@ -12,6 +12,7 @@ import (
 // tasks, and never waits for another worker.
 type worker struct {
 	queue   []func()
+	jobs    int        // submitted and not finished
 	looking bool       // a look is in the queue
 	pulling sync.Mutex // so that all who need the service start it once between them
 

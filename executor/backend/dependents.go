@@ -28,8 +28,9 @@ type Reach struct {
 }
 
 // Reaches traces an action through the init system's dependencies, so that no lock
-// or guard can be got round by way of a neighbour.
-func (s *Service) Reaches(ctx context.Context, action events.Action, status Status) (reaches []Reach, err error) {
+// or guard can be got round by way of a neighbour. What a start pulls in takes several
+// more questions, which are asked only if startMatters.
+func (s *Service) Reaches(ctx context.Context, action events.Action, status Status, startMatters func() bool) (reaches []Reach, err error) {
 	if status.State.Up() {
 		var dependents []string
 		dependents, err = s.dependents(ctx, action)
@@ -37,7 +38,7 @@ func (s *Service) Reaches(ctx context.Context, action events.Action, status Stat
 			reaches = append(reaches, Reach{job, action})
 		}
 	}
-	if u, ok := s.driver.(systemd); ok && err == nil && (action == events.Start || action == events.Restart) {
+	if u, ok := s.driver.(systemd); ok && err == nil && (action == events.Start || action == events.Restart) && startMatters() {
 		var pulled []Reach
 		pulled, err = u.traceStart(ctx)
 		reaches = append(reaches, pulled...)

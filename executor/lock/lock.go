@@ -111,6 +111,9 @@ func (f Folder) List() Listing {
 	return listing
 }
 
+// Empty reports whether the folder surely holds no lock.
+func (l Listing) Empty() bool { return l.err == nil && len(l.names) == 0 }
+
 // Of reads a service's lock files. A folder that cannot be read counts as one
 // that cannot be.
 func (l Listing) Of(service string) (locks []Lock) {

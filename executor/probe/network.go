@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -77,7 +76,7 @@ func tlsConfig(p *config.Probe) (*tls.Config, error) {
 	if p.CA == "" {
 		return c, nil
 	}
-	pem, err := os.ReadFile(string(p.CA))
+	pem, err := config.ReadFile(string(p.CA))
 	if c.RootCAs = x509.NewCertPool(); err == nil && !c.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\uFEFF"))) {
 		err = fmt.Errorf("%s holds no PEM certificate", p.CA)
 	}
