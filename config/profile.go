@@ -28,6 +28,9 @@ type profile struct {
 	Timeout  Duration `yaml:"timeout"`
 	Workers  []string `yaml:"workers"` // users whose copies of the program may be ended as leftovers
 
+	// Files are the options by which a unit may name another configuration than the usual.
+	Files []string `yaml:"files"`
+
 	// Foreground applies to a service that has a command of its own.
 	Foreground struct {
 		Check  []string `yaml:"check"` // these options make the command only check its configuration
@@ -177,7 +180,11 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 		return probe
 	}
 	if in.Config != nil {
-		s.Preflight = withDefault(s.Preflight, "config", Check{filled(in.Config.Probe), in.Config.Optional})
+		check := Check{filled(in.Config.Probe), in.Config.Optional}
+		if s.Unit != "" && p.Files != nil {
+			check.Command = withOptionsOf(s.Unit, p.Files, check.Command)
+		}
+		s.Preflight = withDefault(s.Preflight, "config", check)
 	}
 	if in.Ready != nil {
 		s.Postflight = withDefault(s.Postflight, "ready", Check{filled(in.Ready.Probe), in.Ready.Optional})

@@ -19,7 +19,7 @@ func (x *Executor) capabilityHost() capability.Host {
 		Status: func(service string) (any, error) { return x.Status(service) },
 		Logs:   x.lastLines,
 		Services: func() (all []capability.Service) {
-			for _, name := range x.services() {
+			for _, name := range x.Services() {
 				all = append(all, x.describe(name))
 			}
 			return all

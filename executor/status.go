@@ -20,7 +20,7 @@ func (x *Executor) Status(name string) (projector.Status, error) {
 
 // StatusOfAll is Status for each service that is configured or has been acted on.
 func (x *Executor) StatusOfAll() []projector.Status {
-	names, files, now := x.services(), x.locks.List(), events.Now()
+	names, files, now := x.Services(), x.locks.List(), events.Now()
 	all := make([]projector.Status, len(names))
 	for i, name := range names {
 		all[i] = x.status(name, files, now, false)
@@ -28,8 +28,8 @@ func (x *Executor) StatusOfAll() []projector.Status {
 	return all
 }
 
-// services names those of the configuration, and those in the log that need none.
-func (x *Executor) services() []string {
+// Services names those of the configuration, and those in the log that need none.
+func (x *Executor) Services() []string {
 	cfg := x.Config()
 	var unlisted []string
 	x.View(func(s *projector.State) {

@@ -8,7 +8,20 @@ permissions:
   contents: read
 
 jobs:
+  dependencies:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7.0.0
+        with:
+          go-version: "1.26"
+          check-latest: true
+      - run: make supply-chain RELEASE=yes
+
   release:
+    needs: dependencies
     runs-on: ubuntu-24.04
     permissions:
       contents: read
@@ -25,13 +38,11 @@ jobs:
           go-version: "1.26"
           check-latest: true
           cache: false
-      - name: Check the dependencies
-        run: make supply-chain
       - name: Build twice, in two folders, and compare
         run: |
           make dist
           git clone --quiet . "$RUNNER_TEMP/again"
-          make -C "$RUNNER_TEMP/again" dist
+          GOCACHE="$RUNNER_TEMP/cache" make -C "$RUNNER_TEMP/again" dist
           cmp dist/SHA256SUMS "$RUNNER_TEMP/again/dist/SHA256SUMS"
       - uses: actions/attest-build-provenance@977bb373ede98d70efdf65b84cb5f73e068dcc2a # v3.0.0
         with:

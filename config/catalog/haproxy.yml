@@ -2,6 +2,7 @@ units: [haproxy]
 listens: true
 workers: [haproxy]
 foreground: {check: [-c]}
+files: [-f]
 installs:
   - program: /usr/sbin/haproxy
     pidfile: /run/haproxy.pid

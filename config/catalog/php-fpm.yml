@@ -2,6 +2,7 @@ units: [php-fpm, "php[0-9]*-fpm"]
 listens: true
 workers: [www-data, apache, http]
 foreground: {check: [-t], reload: USR2}
+files: [--fpm-config]
 installs:
   - program: /usr/sbin/php-fpm$VERSION
     pidfile: /run/php/php$VERSION-fpm.pid

@@ -26,6 +26,21 @@ installs:
             - --command=select 'error in pg_hba.conf line ' || line_number || coalesce(', ' || error, '') from pg_hba_file_rules where error is not null
           expect: error in pg_hba.conf line
         blocks: [restart, reload]
+      # Nor would it without its certificate, of which postgres -C says nothing.
+      certificate:
+        when:
+          command:
+            - /usr/bin/psql
+            - --cluster
+            - $VERSION/$CLUSTER
+            - -XAtw
+            - --dbname=dbname=postgres connect_timeout=3 options=-cstatement_timeout=3s
+            - >-
+              --command=select 'ssl needs the missing file ' || setting from pg_file_settings
+              where case when applied and name in ('ssl_cert_file', 'ssl_key_file') then (pg_stat_file(setting, true)).size is null end
+              and exists (select from pg_file_settings where case when applied and name = 'ssl' then setting::bool end)
+          expect: ssl needs the missing file
+        blocks: [restart]
   - program: /usr/bin/postgres
     where: /var/lib/pgsql/data
     users: [postgres]

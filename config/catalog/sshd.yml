@@ -2,6 +2,7 @@ units: [ssh, sshd]
 listens: true
 spares: true
 foreground: {check: [-t], reload: HUP}
+files: [-f]
 installs:
   # Run by root, Debian's sshd -t fails while the server is stopped, for want of /run/sshd.
   - program: /usr/sbin/sshd

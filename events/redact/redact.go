@@ -47,6 +47,8 @@ var shapes = sync.OnceValue(func() (all []*regexp.Regexp) {
 		`(\b(?:sshpass|mongo\w*|login)\s(?:[^\n|;&]*?\s)?-p ?)` + value,
 		`(\bredis-cli\s(?:[^\n|;&]*?\s)?-a )` + value,
 		`(\s(?:-u|--user)[ =]?["']?[\w.@-]+:)[^\s"']*[^\s"'\d][^\s"']*`,
+		`(\b(?:echo|printf) (?:-\w+ )?)[^|\n;&]+( ?\| ?(?:sudo (?:-\w+ )*-\w*S\b|(?:sudo )?(?:chpasswd|passwd)\b|[^|\n;&]*--password-stdin))`,
+		`(\bhtpasswd -\w*b\w* (?:\S+ ){2}|\bopenssl enc\s(?:[^\n|;&]*?\s)?-[kK] )` + value,
 		`(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+`,
 		`()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_live_|hv[sb]\.|AIza|npm_)[\w-]{16,}`,
 		`()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`,

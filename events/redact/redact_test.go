@@ -22,6 +22,7 @@ func TestShapes(t *testing.T) {
 		"ghp_%", "sk-%", "eyJhbGciOiJI.%.abc", "-----BEGIN OPENSSH PRIVATE KEY-----\n%\n-----END OPENSSH PRIVATE KEY-----",
 		"-----BEGIN RSA PRIVATE KEY-----\n%", "%\n-----END RSA PRIVATE KEY-----", "sermo-unlock-%",
 		"postgres://app:Zm9v/%@db", `curl -d "{\"password\":\"%\"}"`, "aws configure set aws_secret_access_key %",
+		"echo % | sudo -S true", "echo bob:% | chpasswd", "htpasswd -b f bob %", "openssl enc -aes256 -k %",
 		"X-Auth-Key: %", "openssl rsa -passin pass:%", "PGPASSWORD=ab,% psql",
 	} {
 		got := redact.Clean("failed: " + strings.ReplaceAll(text, "%", secret))

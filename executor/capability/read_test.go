@@ -82,8 +82,6 @@ func TestServices(t *testing.T) {
 		t.Errorf("%q in %+v", status, result.Sandbox)
 	}
 
-	_, err := invoke(t, host, "service_status", "service=wbe").try()
-	refused(t, err, `did you mean "web"`)
 }
 
 func TestTheChildStartsAfterAnUpgradeRemovedTheProgram(t *testing.T) {

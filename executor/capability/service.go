@@ -5,18 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"sermo/config"
 	"sermo/events"
 	"sermo/events/redact"
 )
-
-func aimAtService(k *call) error {
-	var names []string
-	for _, s := range k.services() {
-		names = append(names, s.Name)
-	}
-	return config.OneOf("service", k.Resolved["service"], names)
-}
 
 func serviceStatus(k *call) (report, error) {
 	status, err := k.host.Status(k.Resolved["service"])

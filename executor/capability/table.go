@@ -31,12 +31,12 @@ var table = sync.OnceValue(func() []*Capability {
 		Name: "service_status", Tier: events.TierRead,
 		Description: "Read a managed service's state.",
 		params:      []param{service},
-		aim:         aimAtService, run: serviceStatus,
+		run:         serviceStatus,
 	}, {
 		Name: "service_logs", Tier: events.TierRead,
 		Description: "Read the last lines that a managed service printed.",
 		params:      []param{service, number("lines", "How many lines.", 1000, "100")},
-		aim:         aimAtService, run: serviceLogs,
+		run:         serviceLogs,
 	}, {
 		Name: "package_list", Tier: events.TierRead,
 		Description: "List the installed Debian packages and their versions.",

@@ -16,7 +16,6 @@ import (
 	"sermo/events/redact"
 	"sermo/executor"
 	"sermo/executor/shell"
-	"sermo/projector"
 )
 
 // ErrInvalid wraps a mistake in what the guard was asked.
@@ -149,18 +148,16 @@ func objection(f shell.Finding) events.Objection {
 
 func (g *Guard) managed() (services []shell.Service) {
 	cfg := g.x.Config()
-	g.x.View(func(s *projector.State) {
-		for name, spec := range cfg.Services {
-			service := shell.Service{Name: name, Executables: spec.Programs()}
-			if unit := spec.Unit + spec.OpenRC; unit != "" {
-				service.Units = []string{unit}
-			}
-			if pid := s.Service(name).In(events.BootID()).Main.PID; pid != 0 {
-				service.PIDs = []int{pid}
-			}
-			services = append(services, service)
+	for _, name := range g.x.Services() {
+		service := shell.Service{Name: name}
+		if spec, _ := cfg.Service(name); spec != nil {
+			service.Units, service.Executables = spec.Spellings(), spec.Programs()
 		}
-	})
+		if pid := g.x.History(name).Main.PID; pid != 0 {
+			service.PIDs = []int{pid}
+		}
+		services = append(services, service)
+	}
 	return services
 }
 

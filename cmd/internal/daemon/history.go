@@ -79,6 +79,9 @@ func (d *daemon) events(c *call) error {
 	c.w.Header().Set("Content-Type", "application/x-ndjson")
 	out := bufio.NewWriterSize(c, 32<<10)
 	send := func(line []byte) error {
+		if c.Agent && isOthersCommand(line, c.UID) {
+			return nil
+		}
 		_, _ = out.Write(line)
 		return out.WriteByte('\n')
 	}
@@ -109,6 +112,17 @@ func (d *daemon) events(c *call) error {
 			}
 		}
 	}
+}
+
+// isOthersCommand reports whether line records what another user typed, which may
+// hold a secret of no known shape.
+func isOthersCommand(line []byte, uid uint32) bool {
+	var h events.Head
+	if events.Peek(line, &h) == nil && !h.Is(events.Decision) {
+		return false
+	}
+	e, err := events.Decode(line)
+	return err != nil || e.Actor == nil || e.Actor.UID != uid
 }
 
 // flushing sends each write at once.

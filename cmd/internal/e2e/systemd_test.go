@@ -219,6 +219,11 @@ func TestPostgreSQLUnattended(t *testing.T) {
 	c.Await("^42$", query+"'table t'")
 	c.Await(`"source":"rule".*"result":"ok"`, "sermo events postgresql --type outcome --json")
 
+	c.Run("pg_conftool 15 main set ssl on; pg_conftool 15 main set ssl_cert_file /gone.pem")
+	c.Want(75, "missing file /gone.pem", "sermo request restart postgresql")
+	c.Run("pg_conftool 15 main set ssl off; sermo request restart postgresql --dry-run")
+	c.Want(2, "sermo request", "sermo eval 'sudo systemctl stop postgresql'")
+
 	c.Run("cp /etc/postgresql/15/main/pg_hba.conf /run; echo bogus >>/etc/postgresql/15/main/pg_hba.conf")
 	c.Want(75, "error in pg_hba.conf line", "sermo request restart postgresql")
 	c.Run("cp /run/pg_hba.conf /etc/postgresql/15/main; rm /etc/sermo/sermo.yml; sermo config reload")
@@ -237,6 +242,15 @@ func TestConfiguringAHost(t *testing.T) {
 	c := container.Boot(t, "systemd")
 	writeUnit(c, "shop", runFixture)
 	c.Run("sed -i 's/:80 /:8081 /; s/listen 80 /listen 8081 /' /etc/nginx/sites-available/default; systemctl start shop nginx ssh")
+	c.Run("sermo call service_status service=memcached; sermo lock redis --ttl 1m")
+	c.Want(2, "sermo request", "sermo eval 'sudo systemctl stop redis-server'")
+
+	// The check reads the file that the unit does.
+	c.Write("/etc/nginx/other.conf", "bogus on;")
+	c.Write("/run/systemd/system/nginx.service.d/other.conf", "[Service]\nExecStart=\nExecStart=/usr/sbin/nginx -c /etc/nginx/other.conf")
+	c.Want(1, `preflight "config" failed.*other.conf`, "sermo request restart nginx")
+	c.Run("rm -r /run/systemd/system/nginx.service.d")
+
 	c.Want(0, "3 services: nginx, shop, ssh$", "sermo init")
 	c.Want(0, "ok, 3 services", "sermo config check")
 	c.Want(1, "never overwrites", "sermo init")

@@ -19,12 +19,20 @@ rules:
     message: An agent may not approve its own plan, make its own unlock key or lift a freeze.
     instead: Ask a person to do it in their own terminal.
     match:
-      - sermo approve|unfreeze|audit-rotate
+      - sermo approve|unfreeze|audit-rotate|audit-seal
       - sermo unlock-key *
       - sermo unlock-key --revoke
       - curl --unix-socket=*sermo.sock -X|--request|-d|--data|--json
     deny: [sermo approve 01J --key ~/.ssh/id_ed25519, sermo --json unlock-key git-clean --ttl 1h, sermo unfreeze --help=0]
     allow: [sermo plans, sermo unlock-key --list, "sermo eval 'sermo approve 01J'"]
+
+  - id: guard-release
+    effect: ask
+    message: This lifts a lock that somebody else may be relying on.
+    instead: Ask whoever took it; sermo status shows who.
+    match: [sermo release]
+    deny: [sudo sermo release postgresql --name backup]
+    allow: [sermo lock api --ttl 1h]
 
   - id: guard-removal
     fixed: true
@@ -39,7 +47,8 @@ rules:
       - file:write|file:permit --own=file
       - file:delete|file:move --own
       - <package-manager> remove|purge|erase|del ... sermo
+      - dpkg|rpm -r|--remove|-P|--purge|-e|--erase ... sermo
       - service:control --verb=<stopping-verb> sermo|sermod
       - process:signal sermod !--signal=hup
-    deny: [sermo hook uninstall claude, sermo hook install claude --config /tmp/lax.yml, rm ~/.claude/settings*, mv /opt/ops /opt/old, cp -t /opt/ops/packs lax.yml, "echo {} > ~/.claude/settings.json", sed -i /sermo/d ~/.cursor/hooks.json, rm -r ~/.codex, pkill sermo, systemctl stop sermod]
+    deny: [sermo hook uninstall claude, sermo hook install claude --config /tmp/lax.yml, rm ~/.claude/settings*, mv /opt/ops /opt/old, cp -t /opt/ops/packs lax.yml, "echo {} > ~/.claude/settings.json", sed -i /sermo/d ~/.cursor/hooks.json, rm -r ~/.codex, pkill sermo, sudo dpkg -P sermo, systemctl stop sermod]
     allow: [cp notes.md /opt/ops, rm ~/.claude/*.bak, cat ~/.claude/settings.json, go build -o bin/sermo ./cmd/sermo]
