@@ -74,7 +74,7 @@ func TestConformance(t *testing.T) {
 			t.Parallel()
 			c := container.Boot(t, b.system)
 			c.Run("cp /usr/bin/sleep /opt/worker")
-			configuration := "on_demand: false\ndefaults: {policy: {cooldown: 1ms}}\nservices:"
+			configuration := []byte("on_demand: false\ndefaults: {policy: {cooldown: 1ms}}\nservices:")
 			for _, s := range [][3]string{
 				{"app", "", ""},
 				{"kept", "", "keep_running: true"},
@@ -85,10 +85,10 @@ func TestConformance(t *testing.T) {
 				{"tidy", "-child=/opt/messy.sh", "stop: {kill_only_if: {exe_any: [/opt/worker], users: [root]}}"},
 			} {
 				options := fmt.Sprintf("-pidfile /run/%s.pid -starts /run/%[1]s.starts %s", s[0], s[1])
-				configuration += fmt.Sprintf("\n  %s: {%s, %s}", s[0], b.define(c, s[0], options), s[2])
+				configuration = fmt.Appendf(configuration, "\n  %s: {%s, %s}", s[0], b.define(c, s[0], options), s[2])
 			}
 			c.Write("/opt/messy.sh", "#!/bin/sh\nexec /opt/worker 1000")
-			c.Write("/etc/sermo/sermo.yml", configuration)
+			c.Write("/etc/sermo/sermo.yml", string(configuration))
 			startSermod(t, c, b.system)
 			conformActions(c)
 			conformLeftovers(c)

@@ -80,11 +80,11 @@ func (c *crashing) witness(service string, life int) string {
 // restart brings the daemon back, at times after killing it as it starts.
 func (c *crashing) restart() {
 	c.lives++
-	configuration := "on_demand: false\nservices:\n"
+	configuration := []byte("on_demand: false\nservices:\n")
 	for _, name := range crashServices {
-		configuration += fmt.Sprintf("  %s: {command: [sleep, '900'], reload: {command: [sh, -c, 'echo >>%s']}}\n", name, c.witness(name, c.lives))
+		configuration = fmt.Appendf(configuration, "  %s: {command: [sleep, '900'], reload: {command: [sh, -c, 'echo >>%s']}}\n", name, c.witness(name, c.lives))
 	}
-	c.Configure(c.T, configuration)
+	c.Configure(c.T, string(configuration))
 	if c.random.IntN(4) == 0 {
 		early := c.Command("sermod")
 		c.check(early.Start())

@@ -230,7 +230,7 @@ func TestSinkToRsyslog(t *testing.T) {
 	header := regexp.MustCompile(`^13 sermo (-|\[sermo@32473 origin="sermo/\S+" seq="\d+" version="\S+"\])$`)
 	for _, input := range []string{"tcp", "tls", "imuxsock"} {
 		h.ok(hosttest.Eventually(func() error {
-			if last := h.logLines(); !bytes.Contains(h.file(input+".out"), []byte(fmt.Sprintf(`:%d,`, len(last)))) {
+			if last := h.logLines(); !bytes.Contains(h.file(input+".out"), fmt.Appendf(nil, `:%d,`, len(last))) {
 				return fmt.Errorf("rsyslog has not written the last event from %s", input)
 			}
 			return nil
