@@ -81,7 +81,7 @@ func BenchmarkCommit(b *testing.B) {
 // the last has got as far as the name says.
 func BenchmarkWriters(b *testing.B) {
 	const writers, requests = 512, 300
-	for _, goal := range []string{"on disk", "in the stream", "consumed"} {
+	for _, goal := range []string{"on disk", "through the stream"} {
 		b.Run(goal, func(b *testing.B) {
 			h := hosttest.New(b, "")
 			withJournal(b, h.Paths, func(j *journal.Journal) {
@@ -90,14 +90,9 @@ func BenchmarkWriters(b *testing.B) {
 				var reached atomic.Uint64
 				var streaming, writing errgroup.Group
 				if goal != "on disk" {
-					log, deliver := events.Log(j), func(e *events.Event) { reached.Store(e.Seq) }
-					if goal == "in the stream" {
-						// The consumer only trickles: one that stood still would have the stream restarted.
-						log, deliver = watchedLog{j, &reached}, func(*events.Event) { <-time.After(time.Millisecond) }
-					}
-					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: log}, 0)
+					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, 0)
 					must(b, err)
-					streaming.Go(func() error { return s.Run(ctx, deliver) })
+					streaming.Go(func() error { return s.Run(ctx, func(e *events.Event) { reached.Store(e.Seq) }) })
 				}
 				b.ResetTimer()
 				for w := range writers {
@@ -119,31 +114,6 @@ func BenchmarkWriters(b *testing.B) {
 			})
 		})
 	}
-}
-
-// watchedLog shows how far the stream has stored the log: the publisher asks for
-// more lines only once those before are acknowledged.
-type watchedLog struct {
-	events.Log
-	stored *atomic.Uint64
-}
-
-func (l watchedLog) Read(after uint64) (events.Reader, error) {
-	reader, err := l.Log.Read(after)
-	return &watchedReader{reader, l.stored, after}, err
-}
-
-type watchedReader struct {
-	events.Reader
-	stored *atomic.Uint64
-	handed uint64
-}
-
-func (r *watchedReader) Next(ctx context.Context) ([]byte, error) {
-	r.stored.Store(r.handed)
-	block, err := r.Reader.Next(ctx)
-	r.handed += uint64(bytes.Count(block, []byte{'\n'}))
-	return block, err
 }
 
 // BenchmarkVerify times sermo verify-audit beside one core that only takes the
