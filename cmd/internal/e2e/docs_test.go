@@ -38,6 +38,10 @@ func TestDocsExamplesAreValid(t *testing.T) {
 				check = "mkdir -p /var/log/api; sermo config reload; sermo propose /root/plan.yml"
 			case "mode":
 				c.Write("/etc/sermo/policy.yml", example)
+			case "fleet":
+				c.Run("sermo fleet init 127.0.0.1:4222 && sermo fleet enrol web1 && cd /etc/sermo && mv /var/lib/sermo-fleet/members/web1.pem .")
+				c.Run("ssh-keygen -q -t ed25519 -N '' -f /root/operator && cp /root/operator.pub /etc/sermo/fleet-operators")
+				c.Write("/etc/sermo/sermo.yml", example)
 			case "family":
 				c.Write("/etc/sermo/packs/example.yml", example)
 			default:
