@@ -236,7 +236,9 @@ func (h *Host) Close() (err error) {
 		members, _ := family.Cgroup.Members()
 		table, _ := proc.Table()
 		for _, info := range table {
-			if exe, _ := proc.Exe(info.PID); strings.HasPrefix(proc.Mark(info.Process), family.Mark+"/") || strings.HasPrefix(exe, h.Dir+"/") {
+			exe, _ := proc.Exe(info.PID)
+			output, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/1", info.PID)) // for one that has no cgroup and has lost its mark
+			if strings.HasPrefix(proc.Mark(info.Process), family.Mark+"/") || strings.HasPrefix(exe, h.Dir+"/") || strings.HasPrefix(output, h.Paths.State.Join("logs")+"/") {
 				members = append(members, info)
 			}
 		}
