@@ -2,6 +2,7 @@
 # The main job, in a temporary folder and as any user: a gated restart, a refused
 # one, their history, and the proof. It uses nginx if that is installed.
 set -eu
+. "$(dirname "$0")/show.sh"
 PATH=$(cd "${1:?usage: demo.sh FOLDER-WITH-SERMO}" && pwd):$PATH:/usr/sbin
 dir=$(mktemp -d)
 export SERMO_CONFIG="$dir/sermo.yml"
@@ -57,15 +58,6 @@ EOF
 chmod 644 "$SERMO_CONFIG"
 trap cleanup EXIT
 trap 'exit 130' INT TERM
-
-# show EXIT-CODE COMMAND... prints a command, runs it and checks how it ends.
-show() {
-	want=$1 got=0
-	shift
-	printf '\n$ %s\n' "$*"
-	"$@" || got=$?
-	[ "$got" = "$want" ] || { echo "demo: that exited $got, not $want" >&2; exit 1; }
-}
 
 cd "$dir"
 show 0 sermo request start $name

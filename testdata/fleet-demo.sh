@@ -3,6 +3,7 @@
 # a witness and five hosts, a rollout, one that halts, and the proof. It takes the
 # nine ports from $PORT up.
 set -eu
+. "$(dirname "$0")/show.sh"
 PATH=$(cd "${1:?usage: fleet-demo.sh FOLDER-WITH-SERMO}" && pwd):$PATH
 port=${PORT:-24220} hosts='web1 web2 web3 web4 web5' daemons=
 dir=$(mktemp -d)
@@ -20,15 +21,6 @@ cleanup() {
 }
 trap cleanup EXIT
 trap 'exit 130' INT TERM
-
-# show EXIT-CODE COMMAND... prints a command, runs it and checks how it ends.
-show() {
-	want=$1 got=0
-	shift
-	printf '\n$ %s\n' "$*"
-	"$@" || got=$?
-	[ "$got" = "$want" ] || { echo "fleet-demo: that exited $got, not $want" >&2; exit 1; }
-}
 
 # daemon NAME starts a sermod with the configuration on standard input.
 daemon() {
