@@ -36,6 +36,9 @@ func (p Paths) Socket() string { return p.Runtime.Join("sermo.sock") }
 // Journal is the folder of the signed log.
 func (p Paths) Journal() string { return p.State.Join("audit") }
 
+// Logs is the folder of the services' output.
+func (p Paths) Logs() string { return p.State.Join("logs") }
+
 // Locks is the folder of named locks.
 func (p Paths) Locks() string { return p.Runtime.Join("locks") }
 

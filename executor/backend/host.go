@@ -49,7 +49,7 @@ func NewHost(paths config.Paths, changed func(service string)) (*Host, error) {
 		h.family.Cgroup = ""
 	}
 	var err error
-	if h.Logs, err = output.OpenFolder(paths.State.Join("logs")); err != nil {
+	if h.Logs, err = output.OpenFolder(paths.Logs()); err != nil {
 		return nil, err
 	}
 	return h, os.MkdirAll(h.records, 0o700)

@@ -238,7 +238,7 @@ func (h *Host) Close() (err error) {
 		for _, info := range table {
 			exe, _ := proc.Exe(info.PID)
 			output, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/1", info.PID)) // for one that has no cgroup and has lost its mark
-			if strings.HasPrefix(proc.Mark(info.Process), family.Mark+"/") || strings.HasPrefix(exe, h.Dir+"/") || strings.HasPrefix(output, h.Paths.State.Join("logs")+"/") {
+			if strings.HasPrefix(proc.Mark(info.Process), family.Mark+"/") || strings.HasPrefix(exe, h.Dir+"/") || strings.HasPrefix(output, h.Paths.Logs()+"/") {
 				members = append(members, info)
 			}
 		}
