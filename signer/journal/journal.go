@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,6 +31,7 @@ type Journal struct {
 
 	queue   sync.Mutex
 	filling *batch
+	waking  atomic.Int32 // callers whose commit is done, and who have yet to run
 
 	writing   sync.Mutex // held for a commit; guards this group
 	file      *os.File
@@ -55,97 +55,11 @@ type Journal struct {
 	grown    chan struct{} // closed by the next commit
 }
 
-// batch is the events that will share one commit.
-type batch struct {
-	bodies [][]byte
-	first  uint64
-	err    error
-	done   sync.WaitGroup
-}
-
 // errClosed is the error after Close.
 var errClosed = errors.New("the journal is closed")
 
-// Append returns once the events and a checkpoint covering them are on disk, and
-// sets each one's seq, time, host and version. Concurrent callers share one sync.
-func (j *Journal) Append(es ...*events.Event) error {
-	bodies, err := j.encode(es)
-	if err != nil || len(es) == 0 {
-		return err
-	}
-	if err := j.admit(es[len(es)-1]); err != nil {
-		return err
-	}
-
-	j.queue.Lock()
-	b, leader := j.filling, j.filling == nil
-	if leader {
-		b = new(batch)
-		b.done.Add(1)
-		j.filling = b
-	}
-	offset := len(b.bodies)
-	b.bodies = append(b.bodies, bodies...)
-	j.queue.Unlock()
-
-	// The first caller in a batch commits it. Others join while it waits its turn.
-	if leader {
-		if !j.writing.TryLock() {
-			j.writing.Lock()
-			runtime.Gosched() // the callers whom the last commit woke may have more
-		}
-		j.queue.Lock()
-		j.filling = nil
-		j.queue.Unlock()
-		b.first = j.tree.Size + 1
-		b.err = j.commit(b.bodies)
-		j.writing.Unlock()
-		b.done.Done()
-	}
-	if b.done.Wait(); b.err != nil {
-		return b.err
-	}
-	for i, e := range es {
-		e.Seq = b.first + uint64(offset+i)
-	}
-	return nil
-}
-
-// encode stamps the events and returns their JSON, which lacks only seq.
-func (j *Journal) encode(es []*events.Event) ([][]byte, error) {
-	now, bodies := events.Now(), make([][]byte, len(es))
-	for i, e := range es {
-		// Refused here, a bad event cannot fail the others in its batch.
-		if e.Type == "" || e.Type == events.Checkpoint || !plain(string(e.Type), e.Request, e.Service, string(e.Action), string(e.Result)) {
-			return nil, fmt.Errorf("cannot record a %q event of %q: %w", e.Type, e.Service, events.ErrMalformed)
-		}
-		e.Seq, e.Moment, e.Host, e.Version = 0, now, j.host, events.Version()
-		body, err := json.Marshal(e)
-		if err != nil {
-			return nil, fmt.Errorf("cannot encode a %s event: %w", e.Type, err)
-		}
-		if len(body) > events.MaxLine-32 {
-			return nil, fmt.Errorf("cannot record a %s event of %d bytes", e.Type, len(body))
-		}
-		bodies[i] = body
-	}
-	return bodies, nil
-}
-
-// plain reports whether JSON spells the names without escapes, as events.Peek demands.
-func plain(names ...string) bool {
-	for _, name := range names {
-		for _, c := range []byte(name) {
-			if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 // commit writes the events and their checkpoint. The caller holds j.writing.
-func (j *Journal) commit(bodies [][]byte) error {
+func (j *Journal) commit(entries []entry) error {
 	if j.failure != nil {
 		return j.failure
 	}
@@ -161,12 +75,18 @@ func (j *Journal) commit(bodies [][]byte) error {
 		return j.failure
 	}
 
+	now := stamp{events.Now(), j.host, events.Version()}
+	tail, err := json.Marshal(now)
+	if err != nil {
+		return fmt.Errorf("cannot record the time: %w", err)
+	}
 	active := j.active()
 	tree, buf := j.tree, j.buf[:0]
-	for _, body := range bodies {
+	for _, e := range entries {
 		start := len(buf)
 		buf = strconv.AppendUint(append(buf, `{"seq":`...), tree.Size+1, 10)
-		buf = append(append(buf, ','), body[1:]...)
+		buf = append(append(buf, ','), e.body[1:len(e.body)-1]...)
+		buf = append(append(buf, ','), tail[1:]...)
 		tree.Add(tlog.RecordHash(buf[start:]))
 		buf = append(buf, '\n')
 	}
@@ -192,6 +112,10 @@ func (j *Journal) commit(bodies [][]byte) error {
 		// The page cache may now show lines that the disk will never have.
 		_ = j.disk.truncate(j.file, active.size)
 		return j.fail(err)
+	}
+	for i, entry := range entries {
+		e := entry.event
+		e.Seq, e.Moment, e.Host, e.Version = j.tree.Size+1+uint64(i), now.Moment, now.Host, now.Version
 	}
 	j.tree = tree
 	j.marks.set(buf[len(buf)-len(line)-1:])

@@ -59,7 +59,7 @@ func (j *Journal) Rotate(by *events.Actor) (*events.Event, error) {
 		Type: events.Rotated, Actor: by, Message: "the key is now " + key.Public().Verifier(next.Name()),
 		Log: &events.LogChange{Handovers: []string{j.signer.Handover(key.Public())}},
 	}
-	bodies, err := j.encode([]*events.Event{e})
+	entries, err := encode(e)
 	if err == nil {
 		err = j.disk.replace(j.nextKeyFile(), key.Marshal(), 0o600)
 	}
@@ -67,8 +67,8 @@ func (j *Journal) Rotate(by *events.Actor) (*events.Event, error) {
 		return nil, fmt.Errorf("cannot store the new key: %w", err)
 	}
 	oldKey, oldSigner := j.key, j.signer
-	j.key, j.signer, e.Seq = key, next, j.tree.Size+1
-	if err := j.commit(bodies); err != nil {
+	j.key, j.signer = key, next
+	if err := j.commit(entries); err != nil {
 		j.key, j.signer = oldKey, oldSigner
 		if j.failure == nil { // so the new key is certain never to have signed
 			_ = os.Remove(j.nextKeyFile())

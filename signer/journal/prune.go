@@ -84,7 +84,7 @@ func (j *Journal) keepHashes(s segment) error {
 // commitPruned writes e at the start of a file, where a verifier looks for it,
 // and forgets the first n segments.
 func (j *Journal) commitPruned(e *events.Event, n int) error {
-	bodies, err := j.encode([]*events.Event{e})
+	entries, err := encode(e)
 	if err != nil {
 		return err
 	}
@@ -95,8 +95,7 @@ func (j *Journal) commitPruned(e *events.Event, n int) error {
 			return err
 		}
 	}
-	e.Seq = j.tree.Size + 1
-	if err := j.commit(bodies); err != nil {
+	if err := j.commit(entries); err != nil {
 		return err
 	}
 	j.indexing.Wait()

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -30,6 +31,7 @@ type segment struct {
 // extend takes note of whole lines at the segment's end.
 func (s *segment) extend(lines []byte) error {
 	var h events.Head
+	var seen []byte
 	for line := range events.Lines(lines) {
 		if err := events.Peek(line, &h); err != nil {
 			return err
@@ -39,12 +41,14 @@ func (s *segment) extend(lines []byte) error {
 				s.postings = append(s.postings, hashKey(key)|uint64(s.size))
 			}
 		}
-		at := h.When()
-		if s.oldest.IsZero() {
-			s.oldest = at
-		}
-		if at.After(s.newest) {
-			s.newest = at
+		if !bytes.Equal(h.Time, seen) { // a commit's events share one
+			at := h.When()
+			if seen = h.Time; s.oldest.IsZero() {
+				s.oldest = at
+			}
+			if at.After(s.newest) {
+				s.newest = at
+			}
 		}
 		s.size, s.last = s.size+int64(len(line))+1, h.Seq
 	}
