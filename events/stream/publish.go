@@ -13,9 +13,12 @@ import (
 	"sermo/events"
 )
 
-// window is how many recent events the stream keeps at least. Keeping the whole
-// log would double its size and slow each start.
-const window = 10_000
+// The stream keeps recent events only, since the whole log would double its size
+// and slow each start.
+const (
+	window  = 10_000 // at least this many
+	surplus = 40_000 // and up to this many more, because trimming costs the same for few
+)
 
 // floor returns the seq from which the stream has to hold the log.
 func (s *Stream) floor(n *session) uint64 {
@@ -90,6 +93,7 @@ func (s *Stream) publish(ctx context.Context) error {
 				return ctx.Err()
 			}
 		}
+		n.server.Wake()
 		if !n.inMemory && !hasSpace(s.Dir) { // the store may stall on a full disk, and say nothing
 			return errors.New("the disk is full")
 		}
@@ -101,7 +105,7 @@ func (s *Stream) publish(ctx context.Context) error {
 			return nil
 		}
 		defer n.trimming.Unlock()
-		if floor := min(s.floor(n), n.last); floor > n.first+window {
+		if floor := min(s.floor(n), n.last); floor > n.first+surplus {
 			n.first = floor
 			return n.stream.Purge(ctx, jetstream.WithPurgeSequence(floor))
 		}
@@ -122,6 +126,7 @@ func (s *Stream) scrub(parent context.Context, last uint64) error {
 	if next > last || n.inMemory {
 		return nil
 	}
+	n.server.Wake()
 	ctx, cancel := context.WithTimeout(parent, 6*patience)
 	defer cancel()
 	var h events.Head

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,12 +49,14 @@ func (s *Stream) start(inMemory bool) (_ *session, err error) {
 	}
 	n.server, err = embedded.Start(&server.Options{
 		ServerName: "sermod", DontListen: true, NoSystemAccount: true, MaxPayload: events.MaxLine,
-		JetStream: true, StoreDir: dir, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 30,
+		NoSublistCache: true, // with a subject for each service, keeping it costs more than it saves
+		JetStream:      true, StoreDir: dir, JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 30,
 	}, n.complain)
 	if err != nil {
 		return nil, err
 	}
 	if n.writer, err = newWriter(n.server); err == nil {
+		n.slack = 4 << 20 // the daemon's consumer finds a gap anyway, so this only bounds the server's queue
 		err = s.reconcile(n)
 	}
 	if err != nil {
@@ -67,7 +70,8 @@ func (s *Stream) start(inMemory bool) (_ *session, err error) {
 // which its store writes no more.
 func (n *session) complain(text string) {
 	slog.Warn("nats: " + text)
-	if strings.Contains(text, unix.ENOSPC.Error()) || strings.Contains(text, "out of") || strings.Contains(text, "write error") {
+	said := func(sign string) bool { return strings.Contains(text, sign) }
+	if slices.ContainsFunc([]string{unix.ENOSPC.Error(), "out of", "write error", "failed to store"}, said) {
 		select {
 		case n.faults <- errors.New(text):
 		default:

@@ -52,7 +52,7 @@ type Stream struct {
 	session   *session
 	delivered atomic.Uint64 // seq of the last event that the daemon's consumer got
 	failedAt  uint64        // and what that was when the last session ended
-	progress  chan struct{}
+	progress  chan struct{} // wakes a publisher that is too far ahead
 }
 
 // ErrAhead means that the stream has events that the log has lost.
@@ -123,7 +123,7 @@ func (s *Stream) Run(ctx context.Context, deliver func(*events.Event)) error {
 // consume is the daemon's own consumer, which feeds the projector and all workers.
 func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error {
 	return s.session.read(ctx, s.delivered.Load()+1, func(line []byte) error {
-		e, err := trusted.Decode(line)
+		e, err := trusted.Adopt(line)
 		if err != nil {
 			return err
 		}
@@ -132,7 +132,9 @@ func (s *Stream) consume(ctx context.Context, deliver func(*events.Event)) error
 		}
 		deliver(e)
 		s.delivered.Store(e.Seq)
-		signal(s.progress)
+		if e.Seq%(ahead/4) == 0 {
+			signal(s.progress)
+		}
 		return nil
 	})
 }

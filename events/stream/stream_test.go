@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,6 +45,7 @@ type rig struct {
 	dir     string
 	journal *journal.Journal
 	got     atomic.Uint64
+	held    sync.Mutex // keeps the consumer waiting
 	stop    func()
 }
 
@@ -76,6 +79,8 @@ func (r *rig) start() {
 	done := make(chan error, 1)
 	go func() {
 		done <- s.Run(ctx, func(e *events.Event) {
+			r.held.Lock()
+			defer r.held.Unlock()
 			if want := r.got.Add(1); e.Seq != want {
 				r.Errorf("got event %d in place of %d", e.Seq, want)
 			}
@@ -199,13 +204,30 @@ func TestStoreOverwrittenWhileRunning(t *testing.T) {
 func TestStreamKeepsAWindow(t *testing.T) {
 	r := newRig(t)
 	r.start()
-	for range 5 {
+	for range 12 {
 		r.flow(window / 2)
 	}
 	r.stop()
-	if n := r.stored(); n < window || n > 2*window {
+	if n := r.stored(); n < window || n > window+surplus {
 		t.Errorf("the stream holds %d events", n)
 	}
+}
+
+// Together they are more than the server or its client will hold for a reader.
+func TestLargeEventsNeedNoRebuild(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.flow(1)
+	witness := r.dir + "/old"
+	check(t, os.WriteFile(witness, nil, 0o600))
+	r.held.Lock()
+	for range 100 {
+		check(t, r.journal.Append(&events.Event{Type: events.Observed, Message: strings.Repeat("x", 1<<20)}))
+	}
+	r.held.Unlock()
+	r.flow(1)
+	_, err := os.Stat(witness)
+	check(t, err)
 }
 
 func TestStreamAheadOfTheJournal(t *testing.T) {

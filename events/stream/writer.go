@@ -18,6 +18,9 @@ type writer struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	last   uint64 // of what is published
+
+	slack       int // bytes that may be sent before the stream has to confirm them
+	unconfirmed int
 }
 
 func newWriter(server *embedded.Server, options ...nats.Option) (w *writer, err error) {
@@ -44,20 +47,22 @@ func (w *writer) create(ctx context.Context, origin string, first uint64, storag
 	return err
 }
 
-// write publishes a block. Only its last line asks for an acknowledgement: if
-// that one's sequence is right, none before it was dropped.
+// write publishes a block. Past the writer's slack its last line asks for an
+// acknowledgement: if that one's sequence is right, none before it was dropped.
 func (w *writer) write(ctx context.Context, block []byte) error {
+	w.unconfirmed += len(block)
 	var h events.Head
 	for line := range events.Lines(block) {
-		err := events.Peek(line, &h)
-		if block = block[len(line)+1:]; err == nil && len(block) > 0 {
-			err = w.conn.Publish(Subject(&h), line)
-		} else if err == nil {
-			err = w.publishAcked(ctx, &h, line)
-		}
-		if err != nil {
+		if err := events.Peek(line, &h); err != nil {
 			return err
 		}
+		if block = block[len(line)+1:]; len(block) == 0 && w.unconfirmed > w.slack {
+			return w.publishAcked(ctx, &h, line)
+		}
+		if err := w.conn.Publish(Subject(&h), line); err != nil {
+			return err
+		}
+		w.last = h.Seq
 	}
 	return nil
 }
@@ -69,7 +74,7 @@ func (w *writer) publishAcked(ctx context.Context, h *events.Head, line []byte) 
 	if err != nil {
 		return err
 	}
-	if w.last = ack.Sequence; w.last != h.Seq {
+	if w.last, w.unconfirmed = ack.Sequence, 0; w.last != h.Seq {
 		return fmt.Errorf("the stream stored event %d as %d", h.Seq, w.last)
 	}
 	return nil
@@ -93,28 +98,28 @@ func follow(ctx context.Context, log events.Log, after uint64, use func(block []
 	}
 }
 
-// read hands each message of the stream from the given seq on to use, until either fails.
+// read hands each message of the stream from the given seq on to use, until either
+// fails. use may keep the line.
 func (w *writer) read(ctx context.Context, from uint64, use func(line []byte) error) error {
-	consumer, err := w.js.CreateConsumer(ctx, Name, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
+	messages, err := w.conn.SubscribeSync(nats.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = messages.Unsubscribe() }()
+	_, err = w.js.CreatePushConsumer(ctx, Name, jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, DeliverSubject: messages.Subject,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, InactiveThreshold: time.Minute,
+		FlowControl: true, IdleHeartbeat: time.Minute, // or a slow reader would lose messages
 	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(2048), jetstream.PullExpiry(time.Minute), jetstream.PullHeartbeat(30*time.Second))
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
-	for {
-		message, err := messages.Next()
-		if err == nil {
-			err = use(message.Data())
-		}
-		if err != nil {
-			return err
+	for err == nil {
+		var m *nats.Msg
+		switch m, err = messages.NextMsgWithContext(ctx); {
+		case err != nil:
+		case len(m.Data) > 0:
+			err = use(m.Data)
+		case m.Reply != "": // the server asks whether to go on
+			err = m.Respond(nil)
 		}
 	}
+	return err
 }

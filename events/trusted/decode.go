@@ -12,9 +12,18 @@ import (
 )
 
 // Decode parses one line of the log.
-func Decode(line []byte) (*events.Event, error) {
+func Decode(line []byte) (*events.Event, error) { return decode(line, 0) }
+
+// Adopt is Decode for a line that nobody will change, since the event keeps parts of it.
+func Adopt(line []byte) (*events.Event, error) { return decode(line, json.DontCopyString) }
+
+func decode(line []byte, flags json.ParseFlags) (*events.Event, error) {
 	e := new(events.Event)
-	if err := json.Unmarshal(line, e); err != nil {
+	rest, err := json.Parse(line, e, flags)
+	if err == nil && len(rest) > 0 {
+		err = events.ErrMalformed
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot decode event: %w", err)
 	}
 	return e, nil

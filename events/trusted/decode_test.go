@@ -41,8 +41,10 @@ func TestDecodeAgreesWithTheStandardLibrary(t *testing.T) {
 		fill(reflect.ValueOf(&e).Elem(), 0)
 		line, _ := json.Marshal(e)
 		want, wantErr := events.Decode(line)
-		if got, err := Decode(line); err != nil || wantErr != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s\nis %+v (%v)\nnot %+v (%v)", line, got, err, want, wantErr)
+		for _, decode := range []func([]byte) (*events.Event, error){Decode, Adopt} {
+			if got, err := decode(line); err != nil || wantErr != nil || !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s\nis %+v (%v)\nnot %+v (%v)", line, got, err, want, wantErr)
+			}
 		}
 	}
 }

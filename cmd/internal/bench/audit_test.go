@@ -96,9 +96,10 @@ func BenchmarkWriters(b *testing.B) {
 				}
 				b.ResetTimer()
 				for w := range writers {
+					service := fmt.Sprint("service", w)
 					writing.Go(func() (err error) {
 						for i := 0; i < requests && err == nil; i++ {
-							es := restartEvents(fmt.Sprint("service", w))
+							es := restartEvents(service)
 							err = errors.Join(j.Append(es[0]), j.Append(es[1]), j.Append(es[2]))
 						}
 						return err

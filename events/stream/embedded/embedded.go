@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,7 @@ const Patience = 5 * time.Second
 type Server struct {
 	*server.Server
 	conns []*nats.Conn
+	clock clock
 }
 
 // Start starts a server, which passes the text of each error to complain.
@@ -30,7 +32,8 @@ func Start(o *server.Options, complain func(string)) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, log := &Server{Server: inner}, &logger{complain: complain}
+	s := &Server{Server: inner}
+	log := &logger{complain: complain, notice: s.clock.stopResting}
 	s.SetLogger(log, false, false)
 	s.Start()
 	for range 100 { // in steps, so that a fatal error need not wait out the whole
@@ -54,6 +57,7 @@ func (s *Server) Connect(options ...nats.Option) (*nats.Conn, error) {
 
 // Close stops the server and waits for it.
 func (s *Server) Close() {
+	s.clock.stopResting()
 	for _, conn := range s.conns {
 		conn.Close()
 	}
@@ -73,12 +77,19 @@ func Scratch() (string, error) {
 
 type logger struct {
 	complain func(string)
+	notice   func()
 	fatal    atomic.Pointer[string]
 }
 
-func (*logger) Noticef(string, ...any) {}
-func (*logger) Debugf(string, ...any)  {}
-func (*logger) Tracef(string, ...any)  {}
+// A server gives notice before it stops its streams, of its own accord too.
+func (l *logger) Noticef(format string, _ ...any) {
+	if strings.Contains(format, "Shutdown") {
+		l.notice()
+	}
+}
+
+func (*logger) Debugf(string, ...any) {}
+func (*logger) Tracef(string, ...any) {}
 
 func (*logger) Warnf(format string, args ...any) { slog.Debug("nats: " + fmt.Sprintf(format, args...)) }
 
