@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -51,19 +52,21 @@ func readFile(file string, check func(fs.FileInfo) error) ([]byte, error) {
 		return nil, &Error{File: file, Err: errors.Unwrap(err)}
 	}
 	defer f.Close()
+	var text bytes.Buffer
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		if err := check(info); err != nil {
 			return nil, &Error{File: file, Err: err}
 		}
+		text.Grow(int(min(info.Size(), maxFileSize)) + bytes.MinRead)
 	}
-	text, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err == nil && len(text) > maxFileSize {
+	_, err = text.ReadFrom(io.LimitReader(f, maxFileSize+1))
+	if err == nil && text.Len() > maxFileSize {
 		err = fmt.Errorf("larger than the limit of %s", Size(maxFileSize))
 	}
 	if err != nil {
 		return nil, &Error{File: file, Err: err}
 	}
-	return text, nil
+	return text.Bytes(), nil
 }
 
 // WritePrivate replaces a file that only this user may read, and makes its folder

@@ -126,10 +126,9 @@ func (s Site) read() ([]byte, error) {
 	return text, err
 }
 
-// withoutServices blanks the indented block under "services:", keeping line numbers.
+// withoutServices blanks the indented block under "services:", in place, keeping line numbers.
 func withoutServices(text []byte) []byte {
-	var out []byte
-	inside := false
+	out, inside := text[:0], false
 	for line := range bytes.Lines(text) {
 		if !bytes.ContainsAny(line[:1], " \t#\r\n") {
 			inside = string(bytes.TrimSpace(line)) == "services:"

@@ -5,6 +5,7 @@ import (
 
 	"sermo/events"
 	"sermo/executor/lock"
+	"sermo/executor/parallel"
 	"sermo/executor/proc"
 	"sermo/projector"
 )
@@ -22,9 +23,7 @@ func (x *Executor) Status(name string) (projector.Status, error) {
 func (x *Executor) StatusOfAll() []projector.Status {
 	names, files, now := x.Services(), x.locks.List(), events.Now()
 	all := make([]projector.Status, len(names))
-	for i, name := range names {
-		all[i] = x.status(name, files, now, false)
-	}
+	parallel.Each(len(names), 8, func(i int) { all[i] = x.status(names[i], files, now, false) })
 	return all
 }
 

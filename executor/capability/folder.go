@@ -3,9 +3,6 @@ package capability
 import (
 	"errors"
 	"fmt"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -68,23 +65,4 @@ func openIdle(dir int, name string) (int, error) {
 		return -1, errInUse
 	}
 	return -1, fmt.Errorf("cannot tell whether it is in use: %w", err)
-}
-
-// inParallel calls f for each number below n, on a few cores if there are many.
-func inParallel(n int, f func(i int)) {
-	const batch = 64
-	var next atomic.Int64
-	work := func() {
-		for start := int(next.Add(batch)) - batch; start < n; start = int(next.Add(batch)) - batch {
-			for i := start; i < min(start+batch, n); i++ {
-				f(i)
-			}
-		}
-	}
-	var helpers sync.WaitGroup
-	for range min(n/batch, runtime.GOMAXPROCS(0)-1, 3) {
-		helpers.Go(work)
-	}
-	work()
-	helpers.Wait()
 }

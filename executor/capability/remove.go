@@ -10,6 +10,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/parallel"
 	"sermo/executor/sandbox"
 )
 
@@ -72,7 +73,7 @@ func unlinkAll(root int, dirName string, files []file) []error {
 	errs := slices.Repeat([]error{err}, len(files))
 	if err == nil {
 		defer unix.Close(dir)
-		inParallel(len(files), func(i int) { errs[i] = unlink(dir, files[i].name[len(dirName):], files[i]) })
+		parallel.Each(len(files), 64, func(i int) { errs[i] = unlink(dir, files[i].name[len(dirName):], files[i]) })
 	}
 	return errs
 }

@@ -14,6 +14,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/parallel"
 )
 
 // The limits of one listing. What lies past them is left for another call.
@@ -164,7 +165,7 @@ func (s *survey) walk(root int, name string, depth int) error {
 
 func (s *survey) take(dir int, dirName string, names []string) {
 	found, reasons := make([]file, len(names)), make([]string, len(names))
-	inParallel(len(names), func(i int) { found[i], reasons[i] = s.inspect(dir, names[i]) })
+	parallel.Each(len(names), 64, func(i int) { found[i], reasons[i] = s.inspect(dir, names[i]) })
 	for i, f := range found {
 		switch {
 		case reasons[i] != "":

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"flag"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -17,13 +18,15 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// race times the contestants in turn, round after round, so that all of them meet
-// the same noise. It returns the median of each.
+// race times the contestants round after round, so that all of them meet the same
+// noise. The order is shuffled, since each gets the caches as the one before left
+// them. It returns the median of each.
 func race(rounds int, contestants ...func() time.Duration) []time.Duration {
 	times := make([][]time.Duration, len(contestants))
+	order := rand.New(rand.NewPCG(1, 1))
 	for range rounds {
-		for i, run := range contestants {
-			times[i] = append(times[i], run())
+		for _, i := range order.Perm(len(contestants)) {
+			times[i] = append(times[i], contestants[i]())
 		}
 	}
 	medians := make([]time.Duration, len(times))
