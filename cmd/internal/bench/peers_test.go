@@ -99,6 +99,11 @@ func (s *supervisor) timeRestart() time.Duration {
 	return took
 }
 
+func (s *supervisor) timeStatus() time.Duration {
+	cli := s.Command(s.status[0], s.status[1:]...)
+	return timed(func() { must(s.b, cli.Run()) })()
+}
+
 func startSermo(b *testing.B, n int) *supervisor { return newSupervisor(b, "sermo").runSermo(n) }
 
 func (s *supervisor) runSermo(n int) *supervisor {

@@ -31,7 +31,7 @@ func compare(b *testing.B, all []*supervisor, rounds int, peer string, measure f
 func settle() { <-time.After(1100 * time.Millisecond) }
 
 func BenchmarkRestart(b *testing.B) {
-	compare(b, startAll(b, 1), 15, "runit", func(s *supervisor) time.Duration {
+	compare(b, startAll(b, 1), 21, "runit", func(s *supervisor) time.Duration {
 		settle()
 		return s.timeRestart()
 	})
@@ -39,7 +39,7 @@ func BenchmarkRestart(b *testing.B) {
 
 // BenchmarkRespawn is from kill -9 until the new process runs.
 func BenchmarkRespawn(b *testing.B) {
-	compare(b, startAll(b, 1), 15, "runit", func(s *supervisor) time.Duration {
+	compare(b, startAll(b, 1), 21, "runit", func(s *supervisor) time.Duration {
 		settle()
 		return timed(func() {
 			s.kill(s.services[0])
@@ -48,14 +48,19 @@ func BenchmarkRespawn(b *testing.B) {
 	})
 }
 
-// BenchmarkStatus is the whole CLI run that lists all services.
+// BenchmarkStatus is the whole CLI run that lists all services: straight after
+// another of its own, as hyperfine would time it, and after some other program's.
 func BenchmarkStatus(b *testing.B) {
 	for _, n := range []int{100, 1000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			compare(b, startAll(b, n), 41, "monit", func(s *supervisor) time.Duration {
-				cli := s.Command(s.status[0], s.status[1:]...)
-				return timed(func() { must(b, cli.Run()) })()
+			all := startAll(b, n)
+			b.Run("warm", func(b *testing.B) {
+				compare(b, all, 41, "monit", func(s *supervisor) time.Duration {
+					s.timeStatus()
+					return s.timeStatus()
+				})
 			})
+			b.Run("cold", func(b *testing.B) { compare(b, all, 41, "monit", (*supervisor).timeStatus) })
 		})
 	}
 }

@@ -8,19 +8,22 @@ import (
 	"sermo/cmd/internal/container"
 )
 
-// takeTurns is run in the container, so that entering it is not timed. Each
-// contestant ends by waiting for the new process to write to a pipe.
+// takeTurns is run in the container, so that entering it is not timed. It prints
+// when the new process has written to a pipe, and when the command has returned.
+// The pause varies, since the kernel's part of a start ends on a clock tick.
 const takeTurns = `#!/bin/bash
 exec 3<>/run/started
-for ((round = 0; round < 100; round++)); do
+for ((round = 0; round < 200; round++)); do
 	for contestant; do
-		sleep 0.03
+		sleep 0.0$((30 + RANDOM % 20))
 		start=$EPOCHREALTIME
-		eval "$contestant" >/dev/null || exit
+		eval "$contestant" >/dev/null &
 		read -r -t 30 -u 3 name pid || exit
+		runs=$EPOCHREALTIME
+		wait $! || exit
 		end=$EPOCHREALTIME
 		declare "$name=$pid"
-		echo $((${end/./} - ${start/./}))us
+		echo $((${runs/./} - ${start/./}))us $((${end/./} - ${start/./}))us
 	done
 done`
 
@@ -30,28 +33,31 @@ func BenchmarkSystemd(b *testing.B) {
 	c := container.Boot(b, "systemd")
 	c.Write("/opt/turns", takeTurns)
 	c.Write("/opt/service", "#!/bin/sh\necho $1 $$ >/run/started\nexec sleep infinity")
-	for unit, settings := range map[string]string{"plain": "", "own": "Restart=always\nRestartSec=0", "kept": ""} {
+	for unit, settings := range map[string]string{"plain": "", "gated": "", "own": "Restart=always\nRestartSec=0", "kept": ""} {
 		c.Write("/etc/systemd/system/"+unit+".service", "[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/opt/service %N\n"+settings)
 	}
 	c.Write("/etc/sermo/sermo.yml", `defaults: {policy: {cooldown: 1ms}}
 services:
   kept: {unit: kept, keep_running: true}
   direct: {command: [/opt/service, direct], keep_running: true}`)
-	c.Run("systemd-run -q -p Type=notify sermod; systemctl start plain own")
-	c.Await(`\A4\z`, "pgrep -c -x sleep")
+	c.Run("systemd-run -q -p Type=notify sermod; systemctl start plain gated own")
+	c.Await(`\A5\z`, "pgrep -c -x sleep")
 	c.Run("rm /run/started; mkfifo /run/started")
 	pids := "own=" + c.PID("own") + " kept=" + c.PID("kept") + " direct=" + c.PID("direct")
 
-	contestants := []string{"systemctl restart plain", "sermo request restart plain", "kill -9 $own", "kill -9 $kept", "kill -9 $direct"}
-	times := make([][]time.Duration, len(contestants))
+	contestants := []string{"systemctl restart plain", "sermo request restart gated", "kill -9 $own", "kill -9 $kept", "kill -9 $direct"}
+	times := make([][]time.Duration, 2*len(contestants))
 	for i, text := range strings.Fields(c.Run(pids + " /opt/turns '" + strings.Join(contestants, "' '") + "'")) {
 		took, err := time.ParseDuration(text)
 		must(b, err)
 		times[i%len(times)] = append(times[i%len(times)], took)
 	}
+	runs := func(i int) float64 { return ms(median(times[2*i])) }
+	returns := func(i int) float64 { return ms(median(times[2*i+1])) }
 	for i, unit := range []string{"systemctl-restart-ms", "sermo-restart-ms", "kill-RestartSec0-ms", "kill-keep_running-unit-ms", "kill-keep_running-command-ms"} {
-		b.ReportMetric(ms(median(times[i])), unit)
+		b.ReportMetric(runs(i), unit)
 	}
-	b.ReportMetric(ms(median(times[1]))/ms(median(times[0])), "restart/systemctl")
+	b.ReportMetric(runs(1)/runs(0), "restart/systemctl")
+	b.ReportMetric(returns(1)/returns(0), "return/systemctl")
 	b.ReportMetric(0, "ns/op")
 }

@@ -42,16 +42,22 @@ func build() error {
 	if err := os.Chmod(Bin, 0o755); err != nil { // tests call as other users too
 		return err
 	}
+	linked, err := os.MkdirTemp("", "sermo-link-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(linked)
 	builds := [][]string{{"CGO_ENABLED=0", "./cmd/...", "./testdata/fixture"}}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		builds = append(builds, []string{"CGO_ENABLED=1", "-race", "-tags=osusergo,netgo", "./cmd/sermod"})
 	}
 	for _, b := range builds {
-		cmd := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-ldflags=-s -w", "-o", Bin + "/"}, b[1:])...)
+		cmd := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-ldflags=-s -w", "-o", linked + "/"}, b[1:])...)
 		cmd.Dir, cmd.Env = Root, append(os.Environ(), b[0])
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("cannot build the programs: %w\n%s", err, out)
 		}
 	}
-	return nil
+	// Copied as by an install. The linker leaves a file in small pages, from which it starts more slowly.
+	return os.CopyFS(Bin, os.DirFS(linked))
 }
