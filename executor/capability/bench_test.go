@@ -19,7 +19,7 @@ func median(times []time.Duration) float64 {
 // BenchmarkVacuum sets listing and deleting 100,000 files against find doing both.
 // In memory no wait for the disk hides sermo's own work.
 func BenchmarkVacuum(b *testing.B) {
-	b.Run("disk", func(b *testing.B) { againstFind(b, b.TempDir(), 1) })
+	b.Run("disk", func(b *testing.B) { againstFind(b, b.TempDir(), 3) })
 	b.Run("memory", func(b *testing.B) {
 		dir := b.TempDir()
 		must(b, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))

@@ -42,6 +42,9 @@ type file struct {
 }
 
 func (m *manifest) add(f file) {
+	if cap(m.records)-len(m.records) < 512 {
+		m.records = slices.Grow(m.records, len(m.records)) // append alone would copy it many times over
+	}
 	b := append(strconv.AppendUint(m.records, f.inode, 10), ' ')
 	b = append(strconv.AppendInt(b, f.size, 10), ' ')
 	b = append(strconv.AppendInt(b, f.ctime, 10), ' ')

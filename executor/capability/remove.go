@@ -38,20 +38,20 @@ func remove(k *call) (report, error) {
 	}
 	defer unix.Close(root)
 	total := k.approved.countFiles()
-	files := slices.AppendSeq(make([]file, 0, total), k.approved.files())
+	runs := byFolder(slices.AppendSeq(make([]file, 0, total), k.approved.files()))
+	results := make([][]error, len(runs))
+	parallel.Each(len(runs), 1, func(i int) { // two cores in one folder would wait for each other
+		if k.ctx.Err() == nil {
+			results[i] = unlinkAll(root, runs[i])
+		}
+	})
 	var r removal
-	for len(files) > 0 && k.ctx.Err() == nil {
-		dir, _ := filepath.Split(files[0].name)
-		n := 1
-		for ; n < min(len(files), 4096); n++ {
-			if next, _ := filepath.Split(files[n].name); next != dir {
-				break
-			}
+	tried := 0
+	for i, errs := range results {
+		for n, err := range errs {
+			r.count(runs[i][n], err)
 		}
-		for i, err := range unlinkAll(root, dir, files[:n]) {
-			r.count(files[i], err)
-		}
-		files = files[n:]
+		tried += len(errs)
 	}
 
 	summary := fmt.Sprintf("deleted %d of %s (%s) below %q", r.Deleted, events.Count(total, "file"), config.Size(r.Freed), k.approved.Folder.Path)
@@ -59,7 +59,7 @@ func remove(k *call) (report, error) {
 		summary += fmt.Sprintf("; kept %d that changed or came into use", r.Kept)
 	}
 	switch {
-	case len(files) > 0:
+	case tried < total:
 		err = errors.New("stopped after it " + summary)
 	case r.Failed > 0:
 		err = fmt.Errorf("cannot delete %s, such as %s; %s", events.Count(r.Failed, "file"), r.Why[0], summary)
@@ -67,13 +67,32 @@ func remove(k *call) (report, error) {
 	return report{summary, marshal(r)}, err
 }
 
+// byFolder cuts files into runs that are each in one folder, and short enough to
+// finish at a deadline.
+func byFolder(files []file) (runs [][]file) {
+	for len(files) > 0 {
+		dir, _ := filepath.Split(files[0].name)
+		n := 1
+		for ; n < min(len(files), 2048); n++ {
+			if next, _ := filepath.Split(files[n].name); next != dir {
+				break
+			}
+		}
+		runs, files = append(runs, files[:n]), files[n:]
+	}
+	return runs
+}
+
 // unlinkAll deletes files that are all in one folder, and returns each one's error.
-func unlinkAll(root int, dirName string, files []file) []error {
+func unlinkAll(root int, files []file) []error {
+	dirName, _ := filepath.Split(files[0].name)
 	dir, err := openBelow(root, "./"+dirName, unix.O_PATH|unix.O_DIRECTORY)
 	errs := slices.Repeat([]error{err}, len(files))
 	if err == nil {
 		defer unix.Close(dir)
-		parallel.Each(len(files), 64, func(i int) { errs[i] = unlink(dir, files[i].name[len(dirName):], files[i]) })
+		for i, f := range files {
+			errs[i] = unlink(dir, f.name[len(dirName):], f)
+		}
 	}
 	return errs
 }

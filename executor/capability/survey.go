@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,6 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/executor/parallel"
 )
 
 // The limits of one listing. What lies past them is left for another call.
@@ -72,6 +72,8 @@ type survey struct {
 	before int64 // a file is old if it was last used before this second
 	kept   []fs.FileInfo
 
+	underWay []chan []finding
+
 	files int
 	bytes int64
 	full  bool
@@ -91,7 +93,8 @@ func (l *litter) list(k *call) error {
 			s.kept = append(s.kept, info)
 		}
 	}
-	if err := s.walk(root, ".", 0); err != nil {
+	err = s.walk(root, ".", 0)
+	if s.enter(0); err != nil {
 		return fmt.Errorf("cannot list %q: %w", k.target.Folder.Path, err)
 	}
 	summary := fmt.Sprintf("delete %s (%s) older than %s below %q", events.Count(s.files, l.noun), config.Size(s.bytes), events.Count(days, "day"), k.target.Folder.Path)
@@ -146,11 +149,13 @@ func (s *survey) walk(root int, name string, depth int) error {
 	}
 	slices.Sort(files)
 	slices.Sort(folders)
-	for some := range slices.Chunk(files, 4096) {
+	for some := range slices.Chunk(files, 2048) {
 		if s.full || s.ctx.Err() != nil {
 			break
 		}
-		s.take(fd, name, some)
+		if err := s.take(fd, name, some); err != nil {
+			return err
+		}
 	}
 	for _, sub := range folders {
 		if s.full || s.ctx.Err() != nil {
@@ -163,22 +168,48 @@ func (s *survey) walk(root int, name string, depth int) error {
 	return s.ctx.Err()
 }
 
-func (s *survey) take(dir int, dirName string, names []string) {
-	found, reasons := make([]file, len(names)), make([]string, len(names))
-	parallel.Each(len(names), 64, func(i int) { found[i], reasons[i] = s.inspect(dir, names[i]) })
-	for i, f := range found {
-		switch {
-		case reasons[i] != "":
-			s.left[reasons[i]]++
-		case f.name == "":
-		case s.files == maxFiles || len(s.target.records) > maxRecords:
-			s.full = true
-		default:
-			if dirName != "." {
-				f.name = dirName + "/" + f.name
+// take inspects some files of a folder while the walk goes on. They are entered in
+// the manifest in the order in which they were taken.
+func (s *survey) take(dir int, dirName string, names []string) error {
+	dir, err := unix.FcntlInt(uintptr(dir), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	done := make(chan []finding, 1)
+	go func() {
+		defer unix.Close(dir)
+		found := make([]finding, len(names))
+		for i, name := range names {
+			if found[i].file, found[i].stays = s.inspect(dir, name); found[i].name != "" && dirName != "." {
+				found[i].name = dirName + "/" + name
 			}
-			s.target.add(f)
-			s.files, s.bytes = s.files+1, s.bytes+f.size
+		}
+		done <- found
+	}()
+	s.underWay = append(s.underWay, done)
+	s.enter(min(runtime.GOMAXPROCS(0), 4))
+	return nil
+}
+
+type finding struct {
+	file
+	stays string // why
+}
+
+// enter waits for inspections until no more than so many are under way.
+func (s *survey) enter(leave int) {
+	for ; len(s.underWay) > leave; s.underWay = s.underWay[1:] {
+		for _, f := range <-s.underWay[0] {
+			switch {
+			case f.stays != "":
+				s.left[f.stays]++
+			case f.name == "":
+			case s.files == maxFiles || len(s.target.records) > maxRecords:
+				s.full = true
+			default:
+				s.target.add(f.file)
+				s.files, s.bytes = s.files+1, s.bytes+f.size
+			}
 		}
 	}
 }
