@@ -21,11 +21,7 @@ var (
 	// broadFolders are too broad to be a target, though a folder in them may be one.
 	broadFolders = strings.Fields("/home /home/* /root /media /mnt /opt /srv /tmp /var/tmp")
 
-	// vitalPrograms keep a host reachable: remote logins, init, the network and containers.
-	vitalPrograms = strings.Fields(`sshd sshd-* dropbear
-		init systemd systemd-* openrc openrc-* runit runit-init runsvdir s6-svscan dbus-daemon dbus-broker*
-		NetworkManager dhclient dhcpcd tailscaled
-		dockerd docker-proxy containerd containerd-shim* runc crun conmon podman crio kubelet k3s lxd incusd`)
+	// vitalPackages keep a host reachable, as do those that hold one of its lifelines.
 	vitalPackages = strings.Fields(`openssh-* ssh dropbear* init init-system-helpers systemd systemd-* libsystemd* udev sysvinit* openrc runit*
 		dbus dbus-* network-manager ifupdown* docker.io docker-ce* moby-* containerd* runc crun podman cri-o kubelet sermo sermo-*`)
 	ownPrograms     = []string{"sermo", "sermod", "sermo-agent"}
@@ -123,9 +119,9 @@ func (k *call) guardProcess(pid int, exe string) {
 	name := filepath.Base(exe)
 	unit, isUnit := strings.CutSuffix(filepath.Base(string(proc.CgroupOf(pid))), ".service")
 	switch {
-	case config.MatchesAny(vitalPrograms, name) || sameFile(exe, "/proc/1/exe"):
+	case config.IsLifeline(name) || sameFile(exe, "/proc/1/exe"):
 		k.protect("pid %d runs %s, which keeps this host reachable", pid, name)
-	case isUnit && (config.MatchesAny(vitalPrograms, unit) || unit == "ssh" || unit == "docker"):
+	case isUnit && config.IsLifeline(unit):
 		k.protect("pid %d belongs to %s.service, which keeps this host reachable", pid, unit)
 	case slices.Contains(packageManagers, name):
 		k.protect("pid %d is the package manager, which must not be stopped halfway", pid)
@@ -139,7 +135,7 @@ func (k *call) guardPackage(name string, files map[string]bool) {
 	}
 	var programs []string
 	for file := range files {
-		if base := filepath.Base(file); strings.HasSuffix(filepath.Dir(file), "bin") && (config.MatchesAny(vitalPrograms, base) || slices.Contains(ownPrograms, base)) {
+		if base := filepath.Base(file); strings.HasSuffix(filepath.Dir(file), "bin") && (config.IsLifeline(base) || slices.Contains(ownPrograms, base)) {
 			programs = append(programs, file)
 		}
 	}
