@@ -88,8 +88,14 @@ func guarded(request *events.Event) bool {
 func (x *Executor) serviceAuthority(request *events.Event, spec *config.Service) gate.Authority {
 	_, args := request.Capability()
 	a := x.authority(request, args)
-	if spec != nil && guarded(request) && spec.Protected() {
-		a.Protected = spec.Name + " keeps this host reachable, so only an operator's own request may touch it"
-	}
+	a.Protected = protected(request, spec)
 	return a
+}
+
+// protected says why a service is out of the request's reach, if it is.
+func protected(request *events.Event, spec *config.Service) string {
+	if spec == nil || !guarded(request) || !spec.Protected() {
+		return ""
+	}
+	return spec.Name + " keeps this host reachable, so only an operator's own request may touch it"
 }

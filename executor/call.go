@@ -106,7 +106,7 @@ func (t *turn) callAuthority() gate.Authority {
 		args = t.call.prepared.Resolved
 	}
 	a := t.authority(t.request, args)
-	if guarded(t.request) || t.call.Name != "package_upgrade" {
+	if guarded(t.request) || t.call.Name != upgrade {
 		a.Protected = t.call.prepared.Protected
 	}
 	return a
@@ -130,7 +130,13 @@ func (t *turn) judgeCall(ctx context.Context, authority gate.Authority) *events.
 
 func (t *turn) actCall(ctx context.Context, job *Job) []*events.Event {
 	t.waitFor(t.call.Name + " to finish")
-	result, err := t.call.Run(ctx, t.capabilityHost(), t.request.Args, t.call.prepared.Manifest)
+	var result capability.Result
+	var err error
+	if t.call.Name == upgrade {
+		result, err = t.upgrade(ctx)
+	} else {
+		result, err = t.call.Run(ctx, t.capabilityHost(), t.request.Args, t.call.prepared.Manifest)
+	}
 	outcome := t.request.Reply(events.Outcome)
 	outcome.Result, outcome.Sandbox, job.output = events.OK, &result.Sandbox, result.Output
 	if err != nil {

@@ -131,12 +131,3 @@ func (x *Executor) alertOn(cfg *config.Config, logged map[string]projector.Servi
 	}
 	return err
 }
-
-// Freeze throws the kill switch, or takes it back.
-func (x *Executor) Freeze(frozen bool, by *events.Actor, reason string) (*events.Event, error) {
-	e := &events.Event{Type: events.Unfrozen, Actor: by, Reason: x.Clean("", reason)}
-	if frozen {
-		e.Type = events.Frozen
-	}
-	return e, x.Record(e)
-}

@@ -55,7 +55,7 @@ func (x *Executor) describe(name string) capability.Service {
 	if s.Broken = spec == nil; s.Broken {
 		spec = &config.Service{Name: name}
 	} else {
-		s.Unit, s.Stop, s.Protected, s.Exes = spec.Unit, spec.Stop, spec.Protected(), spec.Programs()
+		s.Unit, s.Stop, s.Protected, s.Exes = spec.Unit+spec.OpenRC, spec.Stop, spec.Protected(), spec.Programs()
 	}
 	s.Members = func() []proc.Info {
 		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)

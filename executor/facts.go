@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,7 +56,7 @@ func (t *turn) judge(ctx context.Context, dry bool) *events.Event {
 func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 	action := t.request.Action
 	if action.Serves() {
-		f.Preflight = t.ask(ctx, "preflight", probesOf(t.spec.Preflight), t.subject(t.spec).Run)
+		f.Preflight = t.askPreflight(ctx, t.spec)
 	}
 	if needsApply(action, t.History(t.spec.Name).State) {
 		f.Needs = t.needs(ctx, dry)
@@ -74,49 +73,15 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 		f.Obstacle = t.service.Obstacle(ctx, action, t.before)
 	}
 	if f.Obstacle == "" {
-		reaches, err := t.service.Reaches(ctx, action, t.before, t.anyCouldObject)
-		if err != nil && ctx.Err() == nil {
+		if f.Touched, err = t.neighbours(ctx); err != nil && ctx.Err() == nil {
 			f.Obstacle = "cannot tell what else it would affect: " + err.Error()
-		}
-		for _, reach := range reaches {
-			f.Touched = append(f.Touched, t.touch(ctx, reach.Job, reach.Action)...)
 		}
 	}
 	f.State, f.Locks = t.before.State, t.activeLocks(t.locks.List(), t.spec.Name)
 }
 
-// anyCouldObject spares a start the tracing of all that it pulls in, on a host where
-// no other service has a lock or a guard. What a stop reaches is always traced.
-func (t *turn) anyCouldObject() (could bool) {
-	cfg := t.Config()
-	t.View(func(s *projector.State) {
-		for _, service := range s.Services {
-			could = could || service.Locks != nil
-		}
-	})
-	for _, spec := range cfg.Services {
-		could = could || spec != t.spec && len(spec.Guards) > 0
-	}
-	return could || len(cfg.Broken) > 0 || !t.locks.List().Empty()
-}
-
-// touch gathers the facts on something else that the request would act on, if
-// that is a service.
-func (t *turn) touch(ctx context.Context, name string, actions ...events.Action) []gate.Touch {
-	touch := gate.Touch{Actions: actions}
-	touch.Service, touch.Broken = t.Config().Service(name)
-	if errors.Is(touch.Broken, config.ErrNoService) {
-		return nil
-	}
-	if spec := touch.Service; spec != nil {
-		touch.Guards = t.askGuards(ctx, spec, actions...)
-		for guard, answer := range touch.Guards {
-			answer.Detail = t.Clean(spec.Name, answer.Detail)
-			touch.Guards[guard] = answer
-		}
-		touch.Locks = t.activeLocks(t.locks.List(), spec.Name)
-	}
-	return []gate.Touch{touch}
+func (t *turn) askPreflight(ctx context.Context, spec *config.Service) map[string]probe.Answer {
+	return t.ask(ctx, "preflight", probesOf(spec.Preflight), t.subject(spec).Run)
 }
 
 func (t *turn) askGuards(ctx context.Context, spec *config.Service, actions ...events.Action) map[string]probe.Answer {

@@ -27,30 +27,43 @@ func (x *Executor) Lock(ctx context.Context, e *events.Event) (err error) {
 	if e.Service, err = x.Resolve(e.Service); err != nil {
 		return err
 	}
-	e.Type, e.Reason = events.Locked, x.Clean(e.Service, e.Reason)
-	spec, _ := x.Config().Service(e.Service)
 	return x.inTurn(e.Service, func() error {
-		if err := errors.Join(ctx.Err(), x.tendLocks(e.Service)); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if _, held := x.heldLocks(x.locks.List(), e.Service)[e.Lock.Name]; held {
-			return fmt.Errorf("%w: %q is already held on %s; wait for it, release it, or choose another --name", ErrLocked, e.Lock.Name, e.Service)
-		}
-		if spec != nil {
-			e.Lock.Unit = spec.Unit + spec.OpenRC
+		if spec, _ := x.Config().Service(e.Service); spec != nil {
 			if status, _ := x.observe(x.backend(spec)); status.Pending != "" { // an action too, if not sermo's own
 				return fmt.Errorf("%w: %s; try again when that has finished", ErrLocked, status.Pending)
 			}
 		}
-		if err := x.locks.Create(e.Service, projector.Lock{Lock: *e.Lock, Since: events.Now(), By: e.Actor, Reason: e.Reason}); err != nil {
-			return fmt.Errorf("cannot create the lock: %w", err)
-		}
-		if err := x.Record(e); err != nil {
-			return errors.Join(err, x.locks.Remove(e.Service, e.Lock.Name))
-		}
-		x.watch(e.Service)
-		return nil
+		return x.grant(e)
 	})
+}
+
+// grant takes a lock. The caller has the service's turn.
+func (x *Executor) grant(e *events.Event) error {
+	e.Type, e.Reason = events.Locked, x.Clean(e.Service, e.Reason)
+	if err := x.tendLocks(e.Service); err != nil {
+		return err
+	}
+	held := x.heldLocks(x.locks.List(), e.Service)
+	if _, taken := held[e.Lock.Name]; taken {
+		return fmt.Errorf("%w: %q is already held on %s; wait for it, release it, or choose another --name", ErrLocked, e.Lock.Name, e.Service)
+	}
+	if apt := held[upgrade].OwnerPID; apt != 0 {
+		return fmt.Errorf("%w: pid %d is upgrading %s; try again when that has finished", ErrLocked, apt, e.Service)
+	}
+	if spec, _ := x.Config().Service(e.Service); spec != nil {
+		e.Lock.Unit = spec.Unit + spec.OpenRC
+	}
+	if err := x.locks.Create(e.Service, projector.Lock{Lock: *e.Lock, Since: events.Now(), By: e.Actor, Reason: e.Reason}); err != nil {
+		return fmt.Errorf("cannot create the lock: %w", err)
+	}
+	if err := x.Record(e); err != nil {
+		return errors.Join(err, x.locks.Remove(e.Service, e.Lock.Name))
+	}
+	x.watch(e.Service)
+	return nil
 }
 
 // Release gives up the lock that e names, whoever took it.
@@ -141,4 +154,13 @@ func untilDue(held projector.Lock, now events.Moment) time.Duration {
 		return held.Left(now)
 	}
 	return max(held.TTL/2, time.Second) - now.Since(held.Since)
+}
+
+// Freeze throws the kill switch, or takes it back.
+func (x *Executor) Freeze(frozen bool, by *events.Actor, reason string) (*events.Event, error) {
+	e := &events.Event{Type: events.Unfrozen, Actor: by, Reason: x.Clean("", reason)}
+	if frozen {
+		e.Type = events.Frozen
+	}
+	return e, x.Record(e)
 }

@@ -88,6 +88,15 @@ func (u systemd) traceStart(ctx context.Context) (reaches []Reach, err error) {
 // everyUnitHas are the default dependencies, which on a running host are met.
 var everyUnitHas = []string{"sysinit.target", "system.slice", "shutdown.target"}
 
+// SpareDatabases prepares for a stop that another program may ask systemd for, so
+// that it ends no database with SIGKILL.
+func (s *Service) SpareDatabases(ctx context.Context) error {
+	if u, ok := s.driver.(systemd); ok {
+		return u.prepareStop(ctx, events.Restart)
+	}
+	return nil
+}
+
 // isDatabase goes by the configuration too, all of which the daemon has looked at.
 func (h *Host) isDatabase(unit string) bool {
 	h.mu.Lock()

@@ -212,10 +212,12 @@ func (o openrc) stop(ctx context.Context) error {
 func (o openrc) halt(ctx context.Context, options ...string) error {
 	main := o.main.running()
 	if main != nil && o.identified(main) {
-		// Debian's plain scripts end a slow database with SIGKILL, and any script
-		// signals whatever a stale pidfile names.
-		if pidfile, _ := o.pidfile(); o.spec.IsDatabase() && !o.native() || readPidfile(pidfile) != main.PID {
+		// A script may end a slow database with SIGKILL, and signals whatever a stale pidfile names.
+		switch pidfile, _ := o.pidfile(); {
+		case readPidfile(pidfile) != main.PID, o.spec.IsDatabase() && !o.native():
 			return o.local().stop(ctx)
+		case o.spec.IsDatabase() && o.option("child_pid") == "": // supervise-daemon would start it again
+			return o.endDatabase(ctx, main)
 		}
 	}
 	err := o.do(ctx, "stop", options...)
@@ -223,6 +225,22 @@ func (o openrc) halt(ctx context.Context, options ...string) error {
 		err = nil // it has had its signal, and Service.stop takes it from there
 	}
 	return err
+}
+
+// endDatabase does what the script's stop would, but for the SIGKILL.
+func (o openrc) endDatabase(ctx context.Context, main *proc.Handle) error {
+	for _, dependent := range o.affected {
+		if err := (openrc{o.Service, dependent}).do(ctx, "stop"); err != nil {
+			return err
+		}
+	}
+	if err := o.local().stop(ctx); err != nil {
+		return err
+	}
+	if o.outlast(ctx, fmt.Sprint("pid ", main.PID), main) {
+		return o.do(ctx, "zap")
+	}
+	return o.orphans(ctx, fmt.Sprintf("pid %d did not exit in time, and a database is never killed", main.PID), o.mainAlone())
 }
 
 // restart leaves the services that depend on this one running. OpenRC's own

@@ -47,17 +47,20 @@ type Host struct {
 	Services        func() []Service
 	Status          func(service string) (any, error)
 	Logs            func(service string, lines int) (string, error)
+	// Installing, if set, is told of the package manager, which may outlast its call.
+	Installing func(events.Process)
 }
 
 // Service is a managed service, as far as a capability could touch it.
 type Service struct {
-	Name, Unit string
-	Main       events.Process
-	Members    func() []proc.Info
-	Exes       []string
-	Stop       config.Stop
-	Protected  bool
-	Broken     bool // its configuration is, so any package could be part of it
+	Name      string
+	Unit      string // or init script
+	Main      events.Process
+	Members   func() []proc.Info
+	Exes      []string
+	Stop      config.Stop
+	Protected bool
+	Broken    bool // its configuration is, so any package could be part of it
 }
 
 // Prepared is a call that has been judged and has changed nothing.

@@ -13,6 +13,7 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/events/redact"
+	"sermo/executor/proc"
 	"sermo/executor/sandbox"
 )
 
@@ -228,6 +229,9 @@ func upgrade(k *call) (report, error) {
 	if err := k.start(sandbox.Policy{Programs: []string{aptGet}, Writable: present, Installer: true}, cmd); err != nil {
 		_ = os.Remove(log.Name())
 		return report{}, err
+	}
+	if apt, err := proc.Stat(cmd.Process.Pid); err == nil && k.host.Installing != nil {
+		k.host.Installing(apt.Process)
 	}
 	select {
 	case err = <-exited(cmd):

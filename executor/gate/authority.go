@@ -28,11 +28,14 @@ func (a Authority) Checks() []events.Check {
 	case a.Ruling.Effect == config.RequireApproval && !a.Approved:
 		problem = `the policy's rule "` + a.Ruling.Rule + `" requires approval; propose it in a plan`
 	}
-	checks := []events.Check{check(events.CheckPolicy, a.Ruling.Rule, problem)}
-	if a.Protected != "" {
-		checks = append(checks, check(events.CheckProtected, "", a.Protected))
+	return append([]events.Check{check(events.CheckPolicy, a.Ruling.Rule, problem)}, a.protection()...)
+}
+
+func (a Authority) protection() []events.Check {
+	if a.Protected == "" {
+		return nil
 	}
-	return checks
+	return []events.Check{check(events.CheckProtected, "", a.Protected)}
 }
 
 // Refuses reports whether the request will be refused whatever the other facts
@@ -41,8 +44,16 @@ func (a Authority) Refuses() bool { return slices.ContainsFunc(a.Checks(), event
 
 // Touch is another service that a request would act on indirectly.
 type Touch struct {
-	Facts                   // of which Service or Broken, Locks and Guards count
+	Facts                   // of which Service or Broken, Locks, Guards, Preflight and Authority.Protected count
 	Actions []events.Action // what that would amount to
+}
+
+// named says whose checks these are.
+func (t Touch) named(checks []events.Check) []events.Check {
+	for i, c := range checks {
+		checks[i].Name = strings.TrimSuffix(t.Service.Name+"/"+c.Name, "/")
+	}
+	return checks
 }
 
 // touched holds a request to the locks and guards of what it touches.
@@ -52,10 +63,7 @@ func (f Facts) touched() (checks []events.Check) {
 			checks = append(checks, check(events.CheckConfig, "", t.Broken.Error()))
 			continue
 		}
-		for _, c := range slices.Concat(t.locks(), t.guards(t.Actions...)) {
-			c.Name = strings.TrimSuffix(t.Service.Name+"/"+c.Name, "/")
-			checks = append(checks, c)
-		}
+		checks = slices.Concat(checks, t.Authority.protection(), t.named(slices.Concat(t.locks(), t.guards(t.Actions...))))
 	}
 	return checks
 }

@@ -195,7 +195,13 @@ func (f Facts) preflight() []events.Check {
 	if !f.Request.Action.Serves() {
 		return nil
 	}
-	return Checks(events.CheckPreflight, f.Service.Preflight, f.Preflight)
+	checks := Checks(events.CheckPreflight, f.Service.Preflight, f.Preflight)
+	for _, t := range f.Touched {
+		if t.Preflight != nil {
+			checks = append(checks, t.named(Checks(events.CheckPreflight, t.Service.Preflight, t.Preflight))...)
+		}
+	}
+	return checks
 }
 
 // Checks pairs preflight or postflight probes with their answers.

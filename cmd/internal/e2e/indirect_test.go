@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"testing"
+
+	"sermo/cmd/internal/container"
+)
+
+// No rule can be got round by acting on something else.
+func TestNeighboursKeepTheirRules(t *testing.T) {
+	c := systemdHost(t, "part: {unit: part, preflight: {config: {file: /run/sound}}}", map[string]string{
+		"base": runFixture, "part": runFixture + "\n[Unit]\nPartOf=base.service",
+		"floor": runFixture, "dropbear": runFixture + "\n[Unit]\nRequires=floor.service",
+		"foe": runFixture + "\n[Unit]\nConflicts=dropbear.service",
+	})
+	c.Run("systemctl start base part dropbear")
+	part, door := ready(c, "part"), ready(c, "dropbear")
+	c.Want(1, `preflight "part/config" failed`, "sermo request restart base")
+	c.Run(alive(part) + "; touch /run/sound; sermo request restart base")
+
+	c.Write("/etc/sermo/policy.yml", "mode: replace\nrules: {all: {effect: allow}}")
+	c.Run("sermo config reload")
+	for _, step := range []string{"service_stop, args: {service: floor}", "service_restart, args: {service: floor}", "service_start, args: {service: foe}"} {
+		c.Write("/run/plan.yml", "{goal: test, steps: [{capability: "+step+"}]}")
+		c.Want(75, "dropbear keeps this host reachable", `sermo execute $(sermo propose --json /run/plan.yml | sed 's/.*"plan":"\([^"]*\).*/\1/')`)
+	}
+	c.Run(alive(door) + "; sermo request stop floor")
+}
+
+func TestAnUpgradeHoldsItsServicesUntilAptEnds(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "systemd")
+	c.Write("/run/packages", `#!/bin/sh -e
+mkdir -p /srv/repo/db/DEBIAN /srv/repo/db/opt; cd /srv/repo
+cp /usr/bin/sleep db/opt/db
+printf '#!/bin/sh\n[ -z "$2" ] || until [ -e /run/go ]; do sleep 0.05; done\n' >db/DEBIAN/postinst; chmod +x db/DEBIAN/postinst
+for version in 1 2; do
+	printf 'Package: db\nVersion: %s\nArchitecture: all\nMaintainer: none\nDescription: test\n' $version >db/DEBIAN/control
+	dpkg-deb -Znone --build db db$version.deb
+done
+dpkg --install db1.deb
+{ cat db/DEBIAN/control; echo "Filename: ./db2.deb"; echo "Size: $(wc -c <db2.deb)"; echo "SHA256: $(sha256sum <db2.deb | cut -c-64)"; } >Packages
+rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:/srv/repo ./' >/etc/apt/sources.list; apt-get update`)
+	writeUnit(c, "db", "ExecStart=/opt/db infinity")
+	c.Write("/etc/sermo/sermo.yml", "sandbox: {allow_unconfined: true}\nservices: {db: {unit: db, database: true}}") // the container hides Landlock
+	c.Run("/run/packages")
+	startSermod(t, c, "systemd")
+	c.Run("sermo request start db; sermo call package_upgrade package=db >/run/said 2>&1 &")
+	c.Await("postinst", "pgrep -af 'db.postins[t]'")
+	c.Want(0, "^no$", "systemctl show -P SendSIGKILL db")
+
+	c.Run("systemctl kill --kill-who=main --signal=KILL sermod")
+	c.Await(`lock "package_upgrade"`, "sermo request restart db")
+	c.Want(75, "is upgrading db", "sermo lock db --name backup --ttl 1m")
+	c.Run("touch /run/go")
+	c.Await("granted", "sermo lock db --name backup --ttl 1m && echo granted")
+	c.Want(0, "^2 installed", "dpkg-query --show --showformat='${Version} ${db:Status-Status}' db")
+}
+
+func TestOpenRCKillsNoDatabase(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "openrc")
+	c.Write("/etc/init.d/db", `#!/sbin/openrc-run
+command=/usr/local/bin/fixture command_args='-pidfile /run/db.pid -linger /run/linger' command_background=yes
+pidfile=/run/db.rc.pid retry=TERM/0/KILL/1`)
+	c.Write("/etc/init.d/above", "#!/sbin/openrc-run\ndepend() { need db; }")
+	c.Write("/etc/sermo/sermo.yml", "services: {db: {openrc: db, database: true, stop: {grace: 300ms}, "+fixtureIdentity+"}}")
+	c.Run("rc-update --update; sermo request start db; sermo request start above; touch /run/linger")
+	pid := ready(c, "db")
+	c.Want(1, "a database is never killed", "sermo request restart db")
+	c.Run(alive(pid) + "; rm /run/linger")
+	c.Await("started", "sermo request start db")
+	ready(c, "db")
+	c.Run("sermo request restart db; sermo request start above")
+	ready(c, "db")
+	c.Want(0, "stops above with it", "sermo request stop db")
+	c.Want(3, "stopped.*stopped", "rc-service above status; rc-service db status")
+}
