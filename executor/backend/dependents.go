@@ -108,7 +108,11 @@ func (u systemd) trace(ctx context.Context, _ events.Action) (active []string, e
 	for queue, i := []string{u.unit}, 0; i < len(queue); i++ {
 		var state string
 		var lists [4][]string
-		if err := u.bus.read(ctx, queue[i], property{unitInterface, "ActiveState", &state},
+		first := property{unitInterface, "ActiveState", &state}
+		if i == 0 && u.isService() && u.unit == u.spec.Unit { // which spares a restart one more question
+			first = property{serviceInterface, "KillMode", &u.killMode}
+		}
+		if err := u.bus.read(ctx, queue[i], first,
 			property{unitInterface, "RequiredBy", &lists[0]}, property{unitInterface, "BoundBy", &lists[1]},
 			property{unitInterface, "ConsistsOf", &lists[2]}, property{unitInterface, "PropagatesStopTo", &lists[3]}); err != nil {
 			return nil, err

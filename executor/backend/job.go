@@ -151,9 +151,12 @@ func (u systemd) restart(ctx context.Context, before Status) error {
 	if err := u.prepareStop(ctx, events.Restart); err != nil {
 		return err
 	}
-	k, err := u.killing(ctx)
-	if err != nil {
-		return err
+	var err error
+	k := killing{mode: u.killMode}
+	if k.spares() {
+		if k, err = u.killing(ctx); err != nil {
+			return err
+		}
 	}
 	if before.Main.PID != 0 && k.spares() && (!k.sigkill || k.mode == "none") {
 		if err := u.setDropIn(ctx, "restart", fmt.Sprintf("[Unit]\nAssertPathExists=!/proc/%d\n", before.Main.PID)); err != nil {

@@ -29,6 +29,7 @@ type Service struct {
 
 	affected []string // see dependents
 	traced   bool
+	killMode string // of its unit, once that is traced
 }
 
 // Observe returns the service's state now, which is Unknown with an error.
