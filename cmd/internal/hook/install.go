@@ -15,6 +15,10 @@ import (
 // timeoutSeconds leaves room for a daemon that is started on demand.
 const timeoutSeconds = 20
 
+// orBlock follows the hook's command for agents that pass it to a shell and go ahead after any exit but 2.
+// They also want a reason on stderr, which the shell gives when the program is gone.
+const orBlock = " || exit 2"
+
 var (
 	//go:embed plugins/pi.ts
 	piPlugin string
@@ -126,15 +130,15 @@ func (a Agent) settings(command string) (settings, bool) {
 		s.handler = handler{Type: "command", Command: command, Timeout: timeoutSeconds, OnFailure: "block"}
 	case Codex:
 		s.file = ".codex/hooks.json"
-		s.handler = handler{Type: "command", Command: command, Timeout: timeoutSeconds}
+		s.handler = handler{Type: "command", Command: command + orBlock, Timeout: timeoutSeconds}
 	case Gemini:
 		s.file, s.list, s.matcher = ".gemini/settings.json", []string{"hooks", "BeforeTool"}, "run_shell_command"
-		s.handler = handler{Type: "command", Command: command, Timeout: timeoutSeconds * 1000}
+		s.handler = handler{Type: "command", Command: command + orBlock, Timeout: timeoutSeconds * 1000}
 	case Cursor:
 		s.file, s.list, s.matcher = ".cursor/hooks.json", []string{"hooks", "beforeShellExecution"}, ""
 		s.handler = handler{Command: command, Timeout: timeoutSeconds, FailClosed: true}
 		s.requires, s.required = []string{"version"}, "1"
-	case Copilot:
+	case Copilot: // which denies after any exit but 0
 		s.file, s.list, s.matcher = ".copilot/hooks/sermo.json", []string{"hooks", "preToolUse"}, ""
 		s.handler = handler{Type: "command", Bash: command, TimeoutSec: timeoutSeconds}
 		s.requires, s.required = []string{"version"}, "1"
@@ -156,6 +160,10 @@ func (s settings) edit(root json.RawMessage, install bool) (json.RawMessage, err
 			entry = object{{"matcher", marshal(s.matcher)}, {"hooks", marshal([]handler{s.handler})}}.encode()
 		}
 	}
+	if install && s.agent == ZCode && s.wakesOthers(root) {
+		return nil, errors.New(`has other hooks, which are off and would start to run with sermo's
+remove them, or set "hooks.enabled" to true yourself, and install again`)
+	}
 	if install && s.requires != nil {
 		var err error
 		root, err = editAt(root, s.requires, func(value json.RawMessage) (json.RawMessage, error) {
@@ -169,6 +177,23 @@ func (s settings) edit(root json.RawMessage, install bool) (json.RawMessage, err
 		}
 	}
 	return editAt(root, s.list, func(list json.RawMessage) (json.RawMessage, error) { return s.replace(list, entry) })
+}
+
+// wakesOthers reports whether setting ZCode's one switch for all hooks would turn on any but sermo's.
+func (s settings) wakesOthers(root json.RawMessage) bool {
+	var config struct {
+		Hooks struct {
+			Enabled bool
+			Events  map[string][]json.RawMessage
+		}
+	}
+	_ = json.Unmarshal(root, &config) // what has another shape is no hook
+	for _, items := range config.Hooks.Events {
+		if slices.ContainsFunc(items, func(item json.RawMessage) bool { return s.without(item) != nil }) {
+			return !config.Hooks.Enabled
+		}
+	}
+	return false
 }
 
 // replace takes sermo's hooks out of a list and its groups. Entry, unless nil, goes where the first was.
@@ -220,7 +245,8 @@ func (s settings) without(item json.RawMessage) json.RawMessage {
 
 // isOurs recognises the very command being installed, and "sermo hook AGENT" under any path and options.
 func (s settings) isOurs(command string) bool {
-	if command != "" && command == s.handler.Command+s.handler.Bash {
+	command = strings.TrimSuffix(command, orBlock)
+	if command != "" && command == strings.TrimSuffix(s.handler.Command+s.handler.Bash, orBlock) {
 		return true
 	}
 	words := strings.Fields(command)

@@ -1,7 +1,9 @@
 package hook
 
 import (
+	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -123,6 +125,8 @@ func TestWhatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 		{Claude, ".claude/settings.json", `{"hooks":{"PreToolUse":{}}}`, `"PreToolUse", which is not a list`},
 		{Cursor, ".cursor/hooks.json", `{"version":2}`, "needs 1"},
 		{ZCode, ".zcode/cli/config.json", `{"hooks":{"enabled":false}}`, "needs true"},
+		{ZCode, ".zcode/cli/config.json", `{"hooks":{"events":{"Stop":[{"hooks":[{"command":"mine"}]}]}}}`, "other hooks"},
+		{ZCode, ".zcode/cli/config.json", `{"hooks":{"events":{"PreToolUse":[{"hooks":[{"command":"sermo hook zcode"},{"command":"mine"}]}]}}}`, "other hooks"},
 		{Pi, ".pi/agent/extensions/sermo.ts", "// mine", "did not write it"},
 	} {
 		home := t.TempDir()
@@ -133,6 +137,54 @@ func TestWhatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 		}
 		if got := read(t, file); got != c.text {
 			t.Errorf("%s became %s", c.text, got)
+		}
+	}
+}
+
+func TestZCodeInstallsWhereItWakesNoOtherHook(t *testing.T) {
+	for _, hooks := range []string{
+		`{"enabled":true,"events":{"Stop":[{"hooks":[{"command":"mine"}]}]}}`,
+		`{"events":{"Stop":[],"PreToolUse":[{"hooks":[{"command":"sermo hook zcode"}]}]}}`,
+	} {
+		home := t.TempDir()
+		write(t, home+"/.zcode/cli/config.json", `{"hooks":`+hooks+`}`)
+		_, err := ZCode.Install(home, hookArgv(ZCode))
+		must(t, err)
+	}
+}
+
+func TestAProgramThatIsGoneBlocks(t *testing.T) {
+	for a, event := range map[Agent]string{Codex: "PreToolUse", Gemini: "BeforeTool"} {
+		home := t.TempDir()
+		change, err := a.Install(home, []string{home + "/gone/sermo", "hook", string(a)})
+		must(t, err)
+		var file struct {
+			Hooks map[string][]struct{ Hooks []handler }
+		}
+		must(t, json.Unmarshal([]byte(read(t, change.Path)), &file))
+		var stderr strings.Builder
+		cmd := exec.Command("sh", "-c", file.Hooks[event][0].Hooks[0].Command)
+		cmd.Stderr = &stderr
+		if err := cmd.Run(); cmd.ProcessState.ExitCode() != 2 || stderr.Len() == 0 {
+			t.Errorf("%s blocks only on exit 2 with a reason, and got %v, %q", a, err, &stderr)
+		}
+	}
+}
+
+func TestAHookIsKnownWithOrWithoutItsExit(t *testing.T) {
+	for command, ours := range map[string]bool{
+		"/old/sermo hook codex": true, "/old/sermo hook codex || exit 2": true,
+		"/opt/renamed hook codex": true, "/opt/renamed hook codex || exit 2": true,
+		"sermo hook codex || true": false, "lint; sermo hook codex || exit 2": false, "other hook codex || exit 2": false,
+	} {
+		for _, do := range []func(string, []string) (Change, error){Codex.Install, Codex.Uninstall} {
+			home := t.TempDir()
+			file := home + "/.codex/hooks.json"
+			write(t, file, `{"hooks":{"PreToolUse":[{"hooks":[{"command":"`+command+`","old":1}]}]}}`)
+			_, err := do(home, []string{"/opt/renamed", "hook", "codex"})
+			if must(t, err); strings.Contains(read(t, file), `"old"`) == ours {
+				t.Errorf("%s: got %s", command, read(t, file))
+			}
 		}
 	}
 }
