@@ -2,6 +2,7 @@ package capability
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -17,6 +18,7 @@ import (
 type litter struct {
 	noun, argument string
 	countsReads    bool                   // reading a file makes it young again
+	sparesTrees    bool                   // a file of an unpacked tree is not one
 	folder         func(dir string) error // refuses a folder that cannot hold any; may be nil
 	named          func(name string) bool
 	begins         func(name string, head []byte) bool
@@ -24,7 +26,7 @@ type litter struct {
 
 var (
 	logs   = &litter{noun: "log file", argument: "log_dir", named: namedAsLog, begins: beginsAsLog}
-	caches = &litter{noun: "cached file", argument: "cache_dir", countsReads: true, folder: checkCacheFolder, named: namedAsCached, begins: beginsAsCached}
+	caches = &litter{noun: "cached file", argument: "cache_dir", countsReads: true, sparesTrees: true, folder: checkCacheFolder, named: namedAsCached, begins: beginsAsCached}
 )
 
 // compressed maps the endings that logrotate leaves to how such a file begins.
@@ -95,7 +97,7 @@ func checkCacheFolder(dir string) error {
 	}
 	for at := dir; at != "/" && filepath.Dir(at) != "/home"; at = filepath.Dir(at) {
 		if slices.Contains([]string{"cache", ".cache", "caches", "__pycache__"}, strings.ToLower(filepath.Base(at))) || tagged(at) {
-			return nil
+			return cmp.Or(checkNotInTree(dir, at), checkReadsRecorded(dir))
 		}
 	}
 	return fmt.Errorf("cannot prune %q: nothing says that it is a cache\nit has to be in a folder named cache or .cache, or in one with a CACHEDIR.TAG", dir)

@@ -62,6 +62,18 @@ func (t mountTable) aliases(dir string) (same, inside []string, err error) {
 	return same, inside, nil
 }
 
+// checkReadsRecorded refuses a folder in which a file in daily use looks as old as its last write.
+func checkReadsRecorded(dir string) error {
+	var st unix.Statfs_t
+	if err := unix.Statfs(dir, &st); err != nil {
+		return fmt.Errorf("cannot find %q: %w", dir, err)
+	}
+	if st.Flags&unix.ST_NOATIME != 0 {
+		return fmt.Errorf("cannot tell which files in %q are unused: it is mounted noatime, which records no reads\nclean it with the tool that made it", dir)
+	}
+	return nil
+}
+
 // within reports whether path is dir or lies below it. Both are clean.
 func within(path, dir string) bool {
 	return dir == "/" || strings.HasPrefix(path+"/", dir+"/")

@@ -168,7 +168,7 @@ func TestOddNamesStayNames(t *testing.T) {
 
 func TestCachePrune(t *testing.T) {
 	dir := t.TempDir()
-	gone, stay := []string{"a/0f3c", "x.deb"}, strings.Fields("lock state.db server.key redis/dump.rdb redis/other .git/HEAD")
+	gone, stay := []string{"a/0f3c", "x.deb"}, strings.Fields("lock state.db server.key redis/dump.rdb redis/other repo/.git/HEAD")
 	for _, name := range slices.Concat(gone, stay, []string{"read"}) {
 		writeOld(t, filepath.Join(dir, name), "\x00data")
 	}
@@ -192,6 +192,51 @@ func TestCachePrune(t *testing.T) {
 		} else if must(t, err); p.Preview.Count != 1 {
 			t.Errorf("%+v", p.Preview)
 		}
+	}
+}
+
+func prune(t *testing.T, dir string) invocation {
+	return invoke(t, newHost(t), "cache_prune", "cache_dir="+dir, "older_than_days=30")
+}
+
+func TestCachePruneLeavesUnpackedTreesWhole(t *testing.T) {
+	project := t.TempDir()
+	write(t, project+"/package.json", "") // which says nothing of a cache inside the project
+	dir := project + "/.cache"
+	gone := strings.Fields("cargo/registry/cache/a-1.0.crate go-build/README go-build/0f/0f3c-d mod/cache/download/a/@v/v1.0.0.zip pip/http/0/f")
+	stay := strings.Fields(`cargo/registry/src/x/a-1.0/.cargo-ok cargo/registry/src/x/a-1.0/src/lib.rs cargo/git/db/a/HEAD cargo/git/db/a/objects/0f/3c
+		mod/a@v1.0.0/a.go mod/a@v1.0.0/internal/cache/b.go venv/pyvenv.cfg venv/bin/activate npx/node_modules/a/index.js
+		uv/archive-v0/x/a-1.0.dist-info/RECORD uv/archive-v0/x/a/b.py pre-commit/repo1/.git/HEAD pre-commit/repo1/hook.sh`)
+	for _, name := range slices.Concat(gone, stay) {
+		writeOld(t, filepath.Join(dir, name), "text")
+	}
+	i := prune(t, dir)
+	if p := i.prepare(); !strings.Contains(p.Preview.Summary, "left alone (unpacked trees: 7)") {
+		t.Error(p.Preview.Summary)
+	}
+	i.do(new(removal))
+	wantLeft(t, dir, stay, gone)
+	for _, sub := range []string{"/venv", "/venv/bin", "/npx/node_modules/a", "/mod/a@v1.0.0/internal/cache"} {
+		_, err := prune(t, dir+sub).try()
+		refused(t, err, "is an unpacked tree")
+	}
+	for _, sub := range []string{"/tmp/cache", "/node_modules/.cache", "/site-packages/a/__pycache__"} {
+		writeOld(t, project+sub+"/x", "")
+		if p := prune(t, project+sub).prepare(); p.Preview.Count != 1 {
+			t.Errorf("%+v", p.Preview)
+		}
+	}
+}
+
+func TestCachePruneNeedsReadsRecorded(t *testing.T) {
+	dir := t.TempDir() + "/cache"
+	bind(t, dir, dir)
+	must(t, unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOATIME, ""))
+	writeOld(t, dir+"/a.log", "")
+	_, err := prune(t, dir).try()
+	refused(t, err, "noatime")
+	if p := vacuum(t, newHost(t), dir).prepare(); p.Preview.Count != 1 {
+		t.Errorf("%+v", p.Preview)
 	}
 }
 

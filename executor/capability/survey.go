@@ -139,6 +139,10 @@ func (s *survey) walk(root int, name string, depth int) error {
 	if err != nil {
 		return err
 	}
+	if s.litter.sparesTrees && isTree(filepath.Base(name), entries) {
+		s.left["unpacked trees"]++
+		return nil
+	}
 	var files, folders []string
 	for _, entry := range entries {
 		if entry.IsDir() {
