@@ -163,9 +163,12 @@ func (g *Guard) managed() (services []shell.Service) {
 
 // own returns the files and folders that the guard depends on, wherever this host keeps them.
 func (g *Guard) own() []string {
-	cfg := g.x.Config()
+	cfg, policy := g.x.Config(), g.x.Policy().File
+	if policy != "" {
+		policy, _ = filepath.Abs(policy) // as --policy gave it
+	}
 	paths := append([]string{
-		cfg.File, cfg.Beside("packs"), cfg.Beside("services"), cfg.ApproversFile(),
+		cfg.File, cfg.Beside("packs"), cfg.Beside("services"), cfg.Beside("policy.yml"), policy, cfg.ApproversFile(),
 		string(cfg.Audit.Key), string(cfg.Paths.State), string(cfg.Paths.Runtime),
 	}, programs()...)
 	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
