@@ -68,6 +68,7 @@ type Guard struct {
 	mu      sync.Mutex
 	rules   Rules
 	unlocks sync.Mutex // held from reading a key's state until its change is part of the state
+	turns   sync.Map   // by uid, a channel that limits its look-ups; see judge
 }
 
 // New returns the guard of the host whose log has the given origin.
@@ -105,6 +106,7 @@ type Question struct {
 	Unlock []string // keys
 	DryRun bool     // only marks the record
 	By     *events.Actor
+	GID    uint32 // of the caller's process
 }
 
 // Decide judges a command and returns the decision once that is on disk. With an
@@ -118,7 +120,7 @@ func (g *Guard) Decide(q Question) (*events.Event, error) {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	q.Packs, q.Managed, q.Own = slices.Concat(q.Packs, g.x.Config().Shell.Packs), g.managed(), g.own()
-	findings := book.Judge(q.Input)
+	findings := g.judge(book, q, lookupTime)
 	j := &events.Judgement{
 		SchemaVersion: events.DecisionSchema, DecisionID: events.NewID(), RulebookDigest: book.Digest(), DryRun: q.DryRun,
 		Command: clean(q.Command), Cwd: clean(q.Cwd), Hook: clean(q.Hook), Reasons: []events.Objection{}, Suggestions: []string{},

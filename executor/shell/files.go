@@ -10,6 +10,8 @@ import (
 var (
 	recursive = option{name: "-r"}
 	appending = option{name: "-a"} // or any write that keeps most of the file
+	shredding = option{name: "--shred"}
+	replacing = option{name: "--replace"} // a write that takes the place of a symlink
 )
 
 // fileActs turns what a program does to files into the acts file:delete, file:write, file:move,
@@ -18,7 +20,7 @@ func (w *walker) fileActs(c *call, stdin string) {
 	last := len(c.operands) - 1
 	switch c.program {
 	case "shred":
-		w.touch("file:delete", c.operands, option{name: "--shred"})
+		w.touch("file:delete", c.operands, shredding)
 	case "rm":
 		if c.has("-r", "-R", "--recursive") {
 			w.touch("file:delete", c.operands, recursive)
@@ -91,14 +93,22 @@ func (w *walker) copy(c *call) {
 	if last := len(sources) - 1; targets == nil && last > 0 {
 		sources, targets = sources[:last], sources[last:]
 	}
-	w.touch("file:write", targets)
+	var how []option
+	if c.program != "cp" {
+		how = []option{replacing}
+	}
+	w.touch("file:write", targets, how...)
+	keepsOut := how != nil && c.has("-T", "--no-target-directory") || c.program == "ln" && c.has("-n", "--no-dereference")
 	for _, target := range targets { // which may be a folder
+		if keepsOut && w.reach(target, true) != w.reach(target, false) {
+			continue // a symlink, which is replaced and not entered
+		}
 		for _, source := range sources {
 			if !w.spend(1 + len(target)) {
 				return
 			}
 			if name := path.Base(source); !strings.ContainsAny(name, "*?[") {
-				w.touch("file:write", []string{target + "/" + name})
+				w.touch("file:write", []string{target + "/" + name}, how...)
 			}
 		}
 	}
@@ -120,7 +130,7 @@ func (w *walker) rsync(c *call) {
 		target = w.tilde(cmp.Or(dir, "."))
 	}
 	if (words{"*empty*", "*blank*", "/tmp/tmp." + someName + "*"}).match(c.operands[0]) {
-		w.touch("file:delete", []string{target}, recursive)
+		w.touch("file:delete", []string{target + "/"}, recursive)
 	} else if strings.HasSuffix(c.operands[0], "/") || c.operands[0] == "." { // otherwise only a folder below it is mirrored
 		w.touch("file:mirror", []string{target})
 	}
@@ -141,15 +151,15 @@ func (w *walker) store(file, text string, appends bool) {
 	if file == "/dev/null" {
 		return
 	}
-	file = w.resolve(file)
+	resolved := w.resolve(file)
 	if appends {
 		w.touch("file:write", []string{file}, appending)
 	} else {
 		w.touch("file:write", []string{file})
-		delete(w.files, file)
+		delete(w.files, resolved)
 	}
-	if !strings.Contains(file, unknown) {
-		w.files[file] = append(w.files[file], text)
+	if !strings.Contains(resolved, unknown) {
+		w.files[resolved] = append(w.files[resolved], text)
 	}
 }
 

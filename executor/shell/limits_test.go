@@ -28,7 +28,7 @@ var longShapes = map[string][3]string{
 func TestLongCommandsAreJudgedToTheEnd(t *testing.T) {
 	for name, shape := range longShapes {
 		command := fill(1<<20, shape[0], shape[1], shape[2]) + "\ngit reset --hard"
-		if got := ruleIDs(rulebook(t).Judge(exampleInput(command))); !slices.Equal(got, []string{"git-reset-hard"}) {
+		if got := ruleIDs(rulebook(t).Judge(linked(command, nil))); !slices.Equal(got, []string{"git-reset-hard"}) {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}

@@ -10,8 +10,7 @@ import (
 // wholeFolder holds the globs that match about everything in a folder.
 var wholeFolder = []string{"*", "**", ".*", "*.*", ".[!.]*", ".[^.]*", ".??*", "..?*"}
 
-// touch judges an act on each file. Its operand is the resolved path, with "~" for the home folder.
-// A path such as dir/* is given as dir, with the option --contents.
+// touch judges an act on each file, as it is written and where its symlinks lead.
 func (w *walker) touch(act string, files []string, options ...option) {
 	if len(w.book.patterns[act]) == 0 {
 		return
@@ -20,28 +19,40 @@ func (w *walker) touch(act string, files []string, options ...option) {
 		if file == "" || !w.spend(1) {
 			continue
 		}
-		file = w.resolve(file)
-		options := slices.Clip(options)
-		if slices.Contains(wholeFolder, path.Base(file)) {
-			options = append(options, option{name: "--contents"})
-			for slices.Contains(wholeFolder, path.Base(file)) {
-				file = cmp.Or(file[:strings.LastIndexByte(file, '/')], "/")
-			}
+		written := w.resolve(file)
+		w.touchPath(act, written, options)
+		if act == "file:scan" { // which harms nothing
+			continue
 		}
-		glob := strings.ContainsAny(path.Base(file), "*?[")
-		options = append(options, w.ownership(file)...)
-		options = append(options, option{"--place", w.place(file)})
-		if within(file, w.project) {
-			options = append(options, option{"--relative", strings.TrimPrefix(file[len(w.project):], "/")})
+		if reached := w.reach(file, followsLast(act, options)); reached != written {
+			w.touchPath(act, reached, options)
 		}
-		if strings.HasPrefix(path.Base(file), "*.") {
-			options = append(options, option{"--every", path.Ext(file)})
-		}
-		if w.home != "/" && within(file, w.home) {
-			file = "~" + file[len(w.home):]
-		}
-		w.check(&call{program: act, operands: []string{file}, options: options, glob: glob})
 	}
+}
+
+// touchPath judges an act whose operand is a resolved path, with "~" for the home folder.
+// A path such as dir/* is given as dir, with the option --contents.
+func (w *walker) touchPath(act, file string, options []option) {
+	options = slices.Clip(options)
+	if slices.Contains(wholeFolder, path.Base(file)) {
+		options = append(options, option{name: "--contents"})
+		for slices.Contains(wholeFolder, path.Base(file)) {
+			file = cmp.Or(file[:strings.LastIndexByte(file, '/')], "/")
+		}
+	}
+	glob := strings.ContainsAny(path.Base(file), "*?[")
+	options = append(options, w.ownership(file)...)
+	options = append(options, option{"--place", w.place(file)})
+	if within(file, w.project) {
+		options = append(options, option{"--relative", strings.TrimPrefix(file[len(w.project):], "/")})
+	}
+	if strings.HasPrefix(path.Base(file), "*.") {
+		options = append(options, option{"--every", path.Ext(file)})
+	}
+	if w.home != "/" && within(file, w.home) {
+		file = "~" + file[len(w.home):]
+	}
+	w.check(&call{program: act, operands: []string{file}, options: options, glob: glob})
 }
 
 // expandsTo reports whether a path whose last name is a glob covers file, whose folder may begin with "*".

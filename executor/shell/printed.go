@@ -56,7 +56,7 @@ func (w *walker) printed(c *call, stdin string) string {
 	case "pwd":
 		return w.text("PWD")
 	case "realpath", "readlink":
-		return w.resolve(c.operand(0))
+		return w.reach(c.operand(0), true)
 	case "dirname":
 		return w.resolve(c.operand(0) + "/..")
 	case "basename":

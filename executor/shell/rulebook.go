@@ -50,6 +50,11 @@ type Input struct {
 	Packs   []string  // opt-in packs to apply; see [Rulebook.CheckPacks]
 	Managed []Service // the services that must be stopped through sermo
 	Own     []string  // the files and folders that this host's guard depends on, absolute and clean
+
+	// Readlink returns the target of a symlink, or "" for any other file. No folder of the path is a
+	// symlink. Its error is fs.ErrNotExist for what is missing or hidden and ENOTDIR below a plain file;
+	// any other draws an ask. If it is nil, paths are judged only as they are written.
+	Readlink func(path string) (string, error)
 }
 
 // A Service is one that sermo manages, with the ways a command could refer to it.

@@ -43,11 +43,13 @@ func newScope(cwd, home string) *scope {
 	}
 	cwd = path.Clean(cwd)
 	s.set("PWD", cwd)
-	if !within(s.home, cwd) && !notProjects.match(cwd) {
+	if isProject(cwd, s.home) {
 		s.project = cwd
 	}
 	return s
 }
+
+func isProject(dir, home string) bool { return !within(home, dir) && !notProjects.match(dir) }
 
 var notProjects = words{
 	"/tmp", "/var", "/var/tmp", "/var/lib*", "/var/log*", "/etc*", "/usr", "/usr/bin", "/usr/lib*", "/usr/local",

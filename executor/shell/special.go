@@ -120,7 +120,7 @@ func (w *walker) terraform(c *call) {
 
 // sqlite judges the statements given to sqlite3 or duckdb, unless the database is a throwaway.
 func (w *walker) sqlite(c *call, stdin string) {
-	if db := c.operand(0); db == "" || db == ":memory:" || w.place(w.resolve(db)) == "scratch" {
+	if db := c.operand(0); db == "" || db == ":memory:" || w.place(w.reach(db, true)) == "scratch" {
 		return
 	}
 	for _, text := range slices.Concat(c.values("-cmd", "-c"), c.operands[1:], []string{stdin}) {

@@ -20,6 +20,9 @@ type walker struct {
 	background bool
 	depth      int
 	budget     int
+
+	links     map[string]string // the files found so far, each with its target if it is a symlink
+	landmarks map[string]string // where the folders that rules know really are, and their names
 }
 
 type function struct {
@@ -33,6 +36,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		book:      b,
 		in:        in,
 		functions: map[string]*function{},
+		links:     map[string]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"golang.org/x/sys/unix"
+
 	"sermo/cmd/internal/api"
 	"sermo/executor/guard"
 	"sermo/executor/shell"
@@ -19,6 +21,7 @@ func (d *daemon) eval(c *call) error {
 	decision, err := d.guard.Decide(guard.Question{
 		Input: shell.Input{Command: body.Command, Cwd: body.Cwd, Home: body.Home, Packs: body.Packs},
 		Hook:  body.Hook, Unlock: body.Unlock[:min(len(body.Unlock), 16)], DryRun: body.DryRun, By: &c.Actor,
+		GID: c.Context().Value(peerKey{}).(*unix.Ucred).Gid,
 	})
 	if err != nil {
 		return err

@@ -104,8 +104,8 @@ rules:
   - id: shell-limit
     effect: ask
     fixed: true
-    message: The command is too long, nests too deeply or expands to too much to be judged.
-    instead: Split it into smaller commands.
+    message: The command is too long, nests too deeply or expands to too much to be judged, or its paths can't be looked up.
+    instead: Split it into smaller commands, and keep off any mount that doesn't answer.
     match: ["shell:limit"]
     deny: ["echo {a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}"]
     allow: ["for i in {1..100000}; do echo $i; done"]
