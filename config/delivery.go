@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -116,18 +117,35 @@ func (c Credentials) suit(address string) error {
 		return errors.New("not a URL")
 	}
 	forTLS := chosen(choice{"ca_file", c.CAFile != ""}, choice{"cert_file", c.CertFile != ""}, choice{"key_file", c.KeyFile != ""})
-	local := strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback()
 	switch {
 	case len(forTLS) > 0 && u.Scheme != "https" && u.Scheme != "tls":
 		return At(errors.New("it would go unused without an https:// or tls:// address"), forTLS[0])
 	case (c.CertFile == "") != (c.KeyFile == ""):
 		return errors.New("cert_file and key_file go together")
-	case c.TokenFile == "" || u.Scheme == "https" || u.Scheme == "http" && local:
+	case c.TokenFile == "" || u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()):
 		return nil
 	case u.Scheme == "http":
 		return At(errors.New("the token would cross the network in clear; use https://"), "token_file")
 	}
 	return At(errors.New("only hec, otlp and webhook take a token"), "token_file")
+}
+
+// IsLoopback reports whether a host's name or address can only mean this machine.
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// ReadRoots reads a file of certificates to trust. No file gives nil, the system's.
+func ReadRoots(file Path) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	roots := x509.NewCertPool()
+	pem, err := ReadFile(string(file))
+	if err == nil && !roots.AppendCertsFromPEM([]byte(strings.TrimLeft(string(pem), "\uFEFF \t"))) {
+		err = fmt.Errorf("%s holds no PEM certificate", file)
+	}
+	return roots, err
 }
 
 // Endpoint is an http or https URL that takes events. No error repeats it.

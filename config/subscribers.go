@@ -42,7 +42,7 @@ func (s *Subscribers) validate() error {
 	switch {
 	case strings.Trim(port, "0") == "":
 		return At(errors.New("needs an address and a port, such as 127.0.0.1:4222"), "listen")
-	case s.TLS == nil && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback():
+	case s.TLS == nil && !IsLoopback(host):
 		return At(fmt.Errorf("%s is not loopback, so passwords and events would cross the network in clear; add tls: {cert: FILE, key: FILE}", s.Listen), "listen")
 	case len(s.Users) == 0 || len(s.Users) > maxSubscribers:
 		return At(fmt.Errorf("needs 1 to %d users, as in {siem: {password_file: /etc/sermo/siem.pass}}", maxSubscribers), "users")

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/url"
 	"strings"
@@ -35,14 +34,8 @@ func readCredentials(spec config.Sink) (c credentials, err error) {
 		}
 	}
 	c.tls = &tls.Config{MinVersion: tls.VersionTLS12}
-	if spec.CAFile != "" {
-		pem, err := config.ReadFile(string(spec.CAFile))
-		if c.tls.RootCAs = x509.NewCertPool(); err == nil && !c.tls.RootCAs.AppendCertsFromPEM([]byte(trim(pem))) {
-			err = fmt.Errorf("%s holds no PEM certificate", spec.CAFile)
-		}
-		if err != nil {
-			return c, fmt.Errorf("cannot use ca_file: %w", err)
-		}
+	if c.tls.RootCAs, err = config.ReadRoots(spec.CAFile); err != nil {
+		return c, fmt.Errorf("cannot use ca_file: %w", err)
 	}
 	if spec.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(string(spec.CertFile), string(spec.KeyFile))

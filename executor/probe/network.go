@@ -72,15 +72,8 @@ func expect(r io.Reader, want, detail string) (bool, string, error) {
 }
 
 func tlsConfig(p *config.Probe) (*tls.Config, error) {
-	c := &tls.Config{ServerName: p.ServerName}
-	if p.CA == "" {
-		return c, nil
-	}
-	pem, err := config.ReadFile(string(p.CA))
-	if c.RootCAs = x509.NewCertPool(); err == nil && !c.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\uFEFF"))) {
-		err = fmt.Errorf("%s holds no PEM certificate", p.CA)
-	}
-	return c, err
+	roots, err := config.ReadRoots(p.CA)
+	return &tls.Config{ServerName: p.ServerName, RootCAs: roots}, err
 }
 
 // get uses no proxy and follows no redirect: the question is about this server.

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -108,7 +107,7 @@ func Choose(name, model, baseURL string) (*Choice, error) {
 		return nil, fmt.Errorf("%s has no default model\ngive --model NAME, for one that supports tools", name)
 	case c.key == "" && baseURL == p.baseURL:
 		return nil, fmt.Errorf("cannot use %s without a key\nset %s", name, p.keyVariable)
-	case c.key != "" && c.base.Scheme == "http" && !loopback(c.base.Hostname()):
+	case c.key != "" && c.base.Scheme == "http" && !config.IsLoopback(c.base.Hostname()):
 		return nil, fmt.Errorf("cannot send %s to %s unencrypted\nuse https, or unset the key", p.keyVariable, c.base.Host)
 	}
 	return c, nil
@@ -126,11 +125,6 @@ func onlyWithKey() (only string) {
 		only = name
 	}
 	return only
-}
-
-func loopback(host string) bool {
-	address, _ := netip.ParseAddr(host)
-	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func (p provider) key() string { return strings.TrimSpace(os.Getenv(p.keyVariable)) }
@@ -156,7 +150,7 @@ type Chat struct {
 // Open starts a conversation. It contacts nobody.
 func (c *Choice) Open(system string, tools []Tool) (Chat, error) {
 	w := &wire{transport: http.DefaultTransport}
-	if loopback(c.base.Hostname()) { // the key may be in clear, so no proxy is to see it
+	if config.IsLoopback(c.base.Hostname()) { // the key may be in clear, so no proxy is to see it
 		w.transport = &http.Transport{ForceAttemptHTTP2: true}
 	}
 	d, err := providers()[c.Provider].open(c, w.client(), system, tools)
