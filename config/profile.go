@@ -28,8 +28,11 @@ type profile struct {
 	Timeout  Duration `yaml:"timeout"`
 	Workers  []string `yaml:"workers"` // users whose copies of the program may be ended as leftovers
 
-	// Files are the options by which a unit may name another configuration than the usual.
-	Files []string `yaml:"files"`
+	// These say how a command that runs the server becomes one that checks it.
+	Programs []string `yaml:"programs"` // patterns of the names that it may run, if not those of the installs
+	Omit     []string `yaml:"omit"`     // words that the check does not take; "-k VALUE" is an option and its value
+	Files    []string `yaml:"files"`    // words after which a configuration is named
+	Env      []string `yaml:"env"`      // variables of a unit that select a configuration
 
 	// Foreground applies to a service that has a command of its own.
 	Foreground struct {
@@ -43,16 +46,23 @@ type profile struct {
 // install is one way in which distributions lay a server out. In its paths and
 // commands, $INSTANCE is what follows the @ of the unit's name, $VERSION the
 // number in that name, $CLUSTER what follows the version, and $CHECK the
-// foreground's options.
+// foreground's options. In config, $PROGRAM and $ARGS are the two parts of the
+// command that runs the server: the service's own, its unit's, or else Command.
 type install struct {
 	Program  string           `yaml:"program"`
 	Where    Path             `yaml:"where"`    // this has to exist too
 	Instance bool             `yaml:"instance"` // it is for the instances of a template
 	Users    []string         `yaml:"users"`    // the first that exists runs it and its probes; else root
 	Pidfile  string           `yaml:"pidfile"`
+	Command  Argv             `yaml:"command"` // what its init script runs, if not just the program
 	Config   *Check           `yaml:"config"`
 	Ready    *Check           `yaml:"ready"`
 	Guards   map[string]Guard `yaml:"guards"`
+}
+
+// follows reports whether the check is made from the command that runs the server.
+func (in *install) follows() bool {
+	return in.Config != nil && slices.Contains(in.Config.Command, "$ARGS")
 }
 
 // profiles parses the catalog, which a test has shown to be sound.
@@ -135,8 +145,9 @@ func (p *profile) install(unit string) (found *install, fill *strings.Replacer) 
 	version := strings.TrimLeft(unit, "abcdefghijklmnopqrstuvwxyz@-")
 	version, _, _ = strings.Cut(version, "-")
 	variables := []string{"$INSTANCE", instance, "$CLUSTER", cluster, "$VERSION", version}
+	special := slices.ContainsFunc(p.Installs, func(in install) bool { return in.Instance })
 	for _, in := range p.Installs {
-		if in.Instance != templated {
+		if in.Instance != templated && (special || !in.follows()) {
 			continue
 		}
 		in.Program = strings.NewReplacer(variables...).Replace(in.Program)
@@ -165,24 +176,23 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 	p.allowWorkers(s, s.Identity.Exe, s.Identity.User)
 
 	filled := func(probe Probe) Probe {
-		if probe.Command == nil {
-			return probe
+		if probe.Command != nil {
+			probe.Command, probe.User = p.fill(probe.Command, fill), cmp.Or(s.User, runner)
 		}
-		var argv Argv
-		for _, arg := range probe.Command {
-			if arg == "$CHECK" {
-				argv = append(argv, p.Foreground.Check...)
-			} else {
-				argv = append(argv, fill.Replace(arg))
-			}
-		}
-		probe.Command, probe.User = argv, cmp.Or(s.User, runner)
 		return probe
 	}
-	if in.Config != nil {
-		check := Check{filled(in.Config.Probe), in.Config.Optional}
-		if s.Unit != "" && p.Files != nil {
-			check.Command = withOptionsOf(s.Unit, p.Files, check.Command)
+	if _, given := s.Preflight["config"]; !given && in.Config != nil {
+		r := &recipe{p, *in.Config}
+		r.User = cmp.Or(s.User, runner)
+		usual := Argv{in.Program}
+		if in.Command != nil {
+			usual = p.fill(in.Command, fill)
+		}
+		check := r.checkOf(usual)
+		if !in.follows() {
+			check.Probe = filled(in.Config.Probe)
+		} else if s.Unit != "" {
+			s.recipe = r
 		}
 		s.Preflight = withDefault(s.Preflight, "config", check)
 	}
@@ -195,28 +205,63 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 	}
 }
 
+// fill replaces the variables in one of an install's commands.
+func (p *profile) fill(command Argv, variables *strings.Replacer) (argv Argv) {
+	for _, arg := range command {
+		if arg == "$CHECK" {
+			argv = append(argv, p.Foreground.Check...)
+		} else {
+			argv = append(argv, variables.Replace(arg))
+		}
+	}
+	return argv
+}
+
 // applyToCommand checks the configuration that the service's own command names,
 // which need not be the distribution's.
 func (p *profile) applyToCommand(s *Service) error {
 	if s.Reload == nil && p.Foreground.Reload != 0 {
 		s.Reload = &Reload{Signal: p.Foreground.Reload}
 	}
-	i := slices.IndexFunc(p.Installs, func(in install) bool {
-		return MatchesAny([]string{strings.ReplaceAll(filepath.Base(in.Program), "$VERSION", "*")}, filepath.Base(s.Command[0]))
-	})
+	i := p.installOf(s.Command[0])
 	if filepath.IsAbs(s.Command[0]) && i >= 0 {
 		p.allowWorkers(s, Exe(s.Command[0]), cmp.Or(s.User, "root"))
 	} else if i >= 0 && exists(p.Installs[i].Program) {
 		p.allowWorkers(s, Exe(p.Installs[i].Program), cmp.Or(s.User, "root"))
 	}
-	if _, given := s.Preflight["config"]; given || p.Foreground.Check == nil {
+	in, _ := p.install("")
+	if _, given := s.Preflight["config"]; given || in.Config == nil {
 		return nil
 	}
-	if i < 0 { // a wrapper might take the options for a reason to start
+	check := *in.Config
+	switch {
+	case check.Optional && !in.follows():
+	case !p.runsServer(s.Command[0]) && check.Optional:
+		return nil
+	case !p.runsServer(s.Command[0]): // a wrapper might take the options for a reason to start
 		return At(errors.New("this is not "+p.name+"'s own program, so the profile cannot tell how to check it; add preflight.config"), "command")
+	case p.Foreground.Check != nil:
+		check = Check{Probe: Probe{Command: slices.Concat(s.Command, p.Foreground.Check), Timeout: defaultProbeTimeout}}
+	default:
+		check = recipe{p, check}.checkOf(s.Command)
 	}
-	s.Preflight = withDefault(s.Preflight, "config", Check{Probe: Probe{Command: slices.Concat(s.Command, p.Foreground.Check), Timeout: defaultProbeTimeout}})
+	s.Preflight = withDefault(s.Preflight, "config", check)
 	return nil
+}
+
+// installOf returns the index of the first install whose program has the same name, or -1.
+func (p *profile) installOf(program string) int {
+	return slices.IndexFunc(p.Installs, func(in install) bool {
+		return MatchesAny([]string{strings.ReplaceAll(filepath.Base(in.Program), "$VERSION", "*")}, filepath.Base(program))
+	})
+}
+
+// runsServer reports whether the profile knows how to make program check instead of serve.
+func (p *profile) runsServer(program string) bool {
+	if p.Programs != nil {
+		return MatchesAny(p.Programs, filepath.Base(program))
+	}
+	return p.installOf(program) >= 0
 }
 
 // allowWorkers lets sermo end the workers that outlive a killed master and keep its port.

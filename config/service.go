@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"sermo/events"
-	"sermo/events/redact"
 )
 
 // Service is one thing that sermo looks after.
@@ -42,6 +41,8 @@ type Service struct {
 	Rules       map[string]Rule `yaml:"rules,omitempty"`
 
 	Defaults `yaml:",inline"`
+
+	recipe *recipe // set if the preflight "config" is made from the unit's command
 }
 
 // Runs is the setting in which a service's commands run, its probes included.
@@ -165,19 +166,6 @@ func (s *Service) Programs() (programs []string) {
 		programs = append(programs, Strings(s.Stop.KillOnlyIf.ExeAny)...)
 	}
 	return programs
-}
-
-// Secrets returns the values in the service's configuration that must not be shown.
-func (s *Service) Secrets() *redact.Secrets {
-	secrets := new(redact.Secrets)
-	secrets.AddEnv(s.Env)
-	for _, argv := range s.Commands() {
-		secrets.AddArgs(argv)
-	}
-	for _, p := range s.Probes() {
-		secrets.AddURL(string(p.HTTP))
-	}
-	return secrets
 }
 
 // check validates the service as a whole, once all its layers are applied.

@@ -1,6 +1,10 @@
 package config
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -8,48 +12,184 @@ import (
 	"strings"
 )
 
-// execStart returns the words of a unit's last ExecStart=, drop-ins included.
-func execStart(unit string) (words []string) {
-	_, file := job{systemd, strings.TrimSuffix(unit, ".service")}.locate()
-	dropIns := map[string]string{}
-	for _, dir := range slices.Backward(unitFolders) { // of two with one name, the earlier folder's counts
-		files, _ := filepath.Glob(filepath.Join(dir, unit+".d", "*.conf"))
-		for _, dropIn := range files {
-			dropIns[filepath.Base(dropIn)] = dropIn
+// unitFile is the [Service] section of a unit, drop-ins included, as it is on disk.
+type unitFile struct {
+	name     string
+	settings map[string][]string // each key's values since it was last emptied
+	env      map[string]string
+	err      error // of the first file that could not be read
+}
+
+// UnitEnvironment returns the variables that a unit sets with Environment= and
+// EnvironmentFile=, as far as they can be read.
+func UnitEnvironment(unit string) map[string]string {
+	env := readUnit(unit).env
+	maps.DeleteFunc(env, func(_, value string) bool { return strings.Contains(value, unknown) })
+	return env
+}
+
+// readUnit returns no settings for a unit that is absent or masked.
+func readUnit(unit string) *unitFile {
+	j, file := job{systemd, strings.TrimSuffix(unit, ".service")}.locate()
+	u := &unitFile{name: j.file(), settings: map[string][]string{}, env: map[string]string{}}
+	if file == "" {
+		return u
+	}
+	for _, file := range append([]string{file}, dropIns(j)...) {
+		serviceSettings(u.read(file, false), func(key, value string) {
+			if u.settings[key] = append(u.settings[key], value); value == "" {
+				delete(u.settings, key)
+			}
+		})
+	}
+	u.readEnvironment()
+	return u
+}
+
+// read opens only a regular file, since a pipe could hold up a request for ever.
+func (u *unitFile) read(file string, optional bool) string {
+	var text []byte
+	info, err := os.Stat(file)
+	switch {
+	case optional && errors.Is(err, fs.ErrNotExist), err == nil && info.Mode()&fs.ModeCharDevice != 0: // masked by /dev/null
+		return ""
+	case err == nil && !info.Mode().IsRegular():
+		err = fmt.Errorf("%s is not a regular file", file)
+	case err == nil:
+		text, err = ReadInput(file)
+	}
+	u.err = cmp.Or(u.err, err)
+	return string(text)
+}
+
+// dropIns returns a unit's drop-ins in the order in which they apply. Of several
+// with one name, the first that systemd comes upon counts.
+func dropIns(j job) (files []string) {
+	groups := [][]string{dropInNames(j.name)}
+	if p := profileOf(j.name); p != nil { // ssh has those of sshd too
+		for _, alias := range p.Units {
+			if alias == j.name || strings.Contains(alias, "*") {
+				continue
+			}
+			if actual, _ := (job{systemd, alias}).locate(); actual == j {
+				groups = append(groups, dropInNames(alias))
+			}
 		}
 	}
-	files := []string{file}
-	for _, name := range slices.Sorted(maps.Keys(dropIns)) {
-		files = append(files, dropIns[name])
-	}
-	for _, file := range files {
-		text, _ := os.ReadFile(file)
-		for line := range strings.Lines(strings.ReplaceAll(string(text), "\\\n", " ")) {
-			if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "ExecStart" {
-				words = strings.Fields(value)
+	found := map[string]string{}
+	folders := slices.DeleteFunc(slices.Clone(unitFolders), func(dir string) bool { return !exists(dir) })
+	for _, names := range append(groups, []string{"service.d"}) {
+		for _, dir := range folders {
+			for _, name := range names {
+				entries, _ := os.ReadDir(dir + "/" + name)
+				for _, entry := range entries {
+					if base := entry.Name(); filepath.Ext(base) == ".conf" && base[0] != '.' {
+						found[base] = cmp.Or(found[base], filepath.Join(dir, name, base))
+					}
+				}
 			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		files = append(files, found[name])
+	}
+	return files
+}
+
+// dropInNames returns the folders of a unit, of its template, and of each part of
+// its name that ends in a dash.
+func dropInNames(name string) []string {
+	names := []string{name + ".service.d"}
+	prefix, _, templated := strings.Cut(name, "@")
+	if templated {
+		names = append(names, prefix+"@.service.d")
+	}
+	for i := len(prefix) - 2; i > 0; i-- {
+		if prefix[i] == '-' {
+			names = append(names, prefix[:i+1]+".service.d")
+		}
+	}
+	return names
+}
+
+// readEnvironment follows systemd.exec(5): files override Environment=, wherever they stand.
+func (u *unitFile) readEnvironment() {
+	for _, assignment := range u.words("Environment") {
+		if name, value, ok := strings.Cut(assignment, "="); ok && isVariable(name) {
+			u.env[name] = value
+		}
+	}
+	for _, setting := range u.settings["EnvironmentFile"] {
+		pattern, optional := strings.CutPrefix(withSpecifiers(setting, u.name), "-")
+		if u.err = cmp.Or(u.err, allKnown(pattern)); !filepath.IsAbs(pattern) {
+			continue
+		}
+		files, _ := filepath.Glob(pattern)
+		if files == nil {
+			files = []string{pattern}
+		}
+		for _, file := range files {
+			readAssignments(u.read(file, optional), u.env)
+		}
+	}
+	for _, unset := range u.words("UnsetEnvironment") {
+		if name, value, only := strings.Cut(unset, "="); !only || u.env[name] == value {
+			delete(u.env, name)
+		}
+	}
+}
+
+// words returns those of all of a key's values.
+func (u *unitFile) words(key string) (words []string) {
+	for _, value := range u.settings[key] {
+		for _, word := range splitWords(value, true) {
+			words = append(words, withSpecifiers(word, u.name))
 		}
 	}
 	return words
 }
 
-// withOptionsOf makes a check read the files that a unit's own command does. For
-// each of the options to which that gives a plain path, the check gets the same.
-func withOptionsOf(unit string, options []string, check Argv) Argv {
-	words := execStart(unit)
-	for _, option := range options {
-		var given []string
-		for i := 1; i < len(words); i++ {
-			if path := strings.Trim(words[i], `"'`); words[i-1] == option && filepath.IsAbs(path) && !strings.ContainsAny(path, "$%") {
-				given = append(given, option, path)
-			}
-		}
-		if i := slices.Index(check, option); given != nil && i >= 0 {
-			check = slices.Delete(check, i, i+2)
-		}
-		check = append(check, given...)
+// last returns the value of a key that has only one.
+func (u *unitFile) last(key string) (value string) {
+	for _, value = range u.settings[key] {
+		value = withSpecifiers(value, u.name)
 	}
-	return check
+	return value
+}
+
+// command returns what ExecStart= runs. A $NAME that the unit does not set gives
+// no word, unless it follows one of needy, which cannot do without.
+func (u *unitFile) command(needy []string) (argv Argv, privileged bool, err error) {
+	words := u.words("ExecStart")
+	if len(u.settings["ExecStart"]) != 1 || len(words) == 0 || slices.Contains(words, ";") {
+		return nil, false, errors.New("it does not run exactly one command")
+	}
+	argv = Argv{strings.TrimLeft(words[0], "@-:+!")}
+	flags := strings.TrimSuffix(words[0], argv[0])
+	if words = words[1:]; strings.Contains(flags, "@") && len(words) > 0 { // the next is only argv[0]
+		words = words[1:]
+	}
+	for _, word := range words {
+		name, alone := strings.CutPrefix(word, "$")
+		switch value := u.env[name]; {
+		case strings.Contains(flags, ":"):
+			argv = append(argv, word)
+		case !alone || strings.HasPrefix(name, "{") || strings.HasPrefix(name, "$"):
+			argv = append(argv, withVariables(word, u.env))
+		case value == "" && slices.Contains(needy, filepath.Base(argv[len(argv)-1])):
+			argv = append(argv, unknown+word+unknown)
+		default:
+			argv = append(argv, splitWords(value, false)...)
+		}
+	}
+	return argv, strings.ContainsAny(flags, "+!"), allKnown(argv...)
+}
+
+func allKnown(words ...string) error {
+	if parts := strings.Split(strings.Join(words, ""), unknown); len(parts) > 1 {
+		return fmt.Errorf("the value of %s is not in its files", parts[1])
+	}
+	return nil
 }
 
 // Spellings returns the names under which the init system would act on the

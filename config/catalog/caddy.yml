@@ -1,7 +1,9 @@
 units: [caddy]
 listens: true
-files: [--config]
+omit: [run, start, --environ, -e, --watch, -w, --pidfile VALUE]
+files: [--config, -c]
 installs:
   - program: /usr/bin/caddy
     users: [caddy] # as root, validate would create log files that caddy cannot open
-    config: {command: [$PROGRAM, validate, --config, /etc/caddy/Caddyfile]}
+    command: [$PROGRAM, --config, /etc/caddy/Caddyfile]
+    config: {command: [$PROGRAM, validate, $ARGS]}

@@ -6,4 +6,5 @@ files: [-f]
 installs:
   - program: /usr/sbin/haproxy
     pidfile: /run/haproxy.pid
-    config: {command: [$PROGRAM, -c, -f, /etc/haproxy/haproxy.cfg]}
+    command: [$PROGRAM, -f, /etc/haproxy/haproxy.cfg]
+    config: {command: [$PROGRAM, -c, $ARGS]}

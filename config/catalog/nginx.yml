@@ -6,4 +6,4 @@ files: [-c, -p]
 installs:
   - program: /usr/sbin/nginx
     pidfile: /run/nginx.pid
-    config: {command: [$PROGRAM, -t]}
+    config: {command: [$PROGRAM, -t, $ARGS]}

@@ -2,8 +2,8 @@ units: [php-fpm, "php[0-9]*-fpm"]
 listens: true
 workers: [www-data, apache, http]
 foreground: {check: [-t], reload: USR2}
-files: [--fpm-config]
+files: [--fpm-config, -y, -c, -p]
 installs:
   - program: /usr/sbin/php-fpm$VERSION
     pidfile: /run/php/php$VERSION-fpm.pid
-    config: {command: [$PROGRAM, -t]}
+    config: {command: [$PROGRAM, -t, $ARGS]}

@@ -6,6 +6,9 @@ signal: INT # TERM would wait for every client to leave
 grace: 5m
 timeout: 10m
 foreground: {check: [-C, port], reload: HUP}
+programs: [postgres, postmaster]
+files: [-D]
+env: [PGDATA]
 installs:
   - program: /usr/lib/postgresql/$VERSION/bin/postgres
     instance: true
@@ -44,7 +47,9 @@ installs:
   - program: /usr/bin/postgres
     where: /var/lib/pgsql/data
     users: [postgres]
-    config: {command: [$PROGRAM, -D, /var/lib/pgsql/data, -C, port]}
+    command: [$PROGRAM, -D, /var/lib/pgsql/data]
+    config: {command: [$PROGRAM, $CHECK, $ARGS]}
   - program: /usr/pgsql-$VERSION/bin/postgres
     users: [postgres]
-    config: {command: [$PROGRAM, -D, /var/lib/pgsql/$VERSION/data, -C, port]}
+    command: [$PROGRAM, -D, /var/lib/pgsql/$VERSION/data]
+    config: {command: [$PROGRAM, $CHECK, $ARGS]}

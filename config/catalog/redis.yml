@@ -9,16 +9,20 @@ foreground:
   check: [
     --daemonize, "yes", --supervised, "no", --port, "0", --unixsocket, "", --pidfile, /dev/null, --logfile, "",
     --syslog-enabled, "no", --save, "", --appendonly, "no", --cluster-enabled, "no"]
+files: [redis-server] # the file is its first argument
 installs:
   - program: /usr/bin/redis-server
     users: [redis]
     pidfile: /run/redis/redis-server.pid
-    config: {command: [$PROGRAM, /etc/redis/redis.conf, $CHECK]}
+    command: [$PROGRAM, /etc/redis/redis.conf]
+    config: {command: [$PROGRAM, $ARGS, $CHECK]}
     where: /etc/redis/redis.conf
   - program: /usr/bin/redis-server
     users: [redis]
-    config: {command: [$PROGRAM, /etc/redis.conf, $CHECK]}
+    command: [$PROGRAM, /etc/redis.conf]
+    config: {command: [$PROGRAM, $ARGS, $CHECK]}
   - program: /usr/bin/redis-server
     instance: true
     users: [redis]
-    config: {command: [$PROGRAM, /etc/redis/redis-$INSTANCE.conf, $CHECK]}
+    command: [$PROGRAM, /etc/redis/redis-$INSTANCE.conf]
+    config: {command: [$PROGRAM, $ARGS, $CHECK]}

@@ -8,7 +8,7 @@ installs:
   - program: /usr/sbin/sshd
     where: /etc/debian_version
     pidfile: /run/sshd.pid
-    config: {command: [setpriv, --reuid=sshd, --inh-caps=+dac_read_search, --ambient-caps=+dac_read_search, $PROGRAM, -t]}
+    config: {command: [setpriv, --reuid=sshd, --inh-caps=+dac_read_search, --ambient-caps=+dac_read_search, $PROGRAM, -t, $ARGS]}
   - program: /usr/sbin/sshd
     pidfile: /run/sshd.pid
-    config: {command: [$PROGRAM, -t]}
+    config: {command: [$PROGRAM, -t, $ARGS]}

@@ -1,0 +1,50 @@
+package e2e
+
+import "testing"
+
+// Each of Debian's units is pointed at another file, as its documentation says to.
+// A mistake in that file has to block a restart, and the usual file stays sound.
+func TestCatalogFollowsUnits(t *testing.T) {
+	dropIn := func(unit, settings string) string {
+		dir := "/etc/systemd/system/" + unit + ".service.d"
+		return "mkdir -p " + dir + "; printf '%b' '[Service]\\n" + settings + "\\n' >" + dir + "/other.conf"
+	}
+	const mariadb = `install -d -o mysql /var/lib/mysql-x; printf '[mariadbd.x]\ndatadir=/var/lib/mysql-x\nsocket=/run/mysqld/x.sock\nport=3307\n' >/etc/mysql/conf.d/x.cnf; `
+	for _, s := range []struct{ unit, prepare, file string }{
+		{"haproxy", "cp /etc/haproxy/haproxy.cfg /etc/other; echo 'CONFIG=\"/etc/other\"' >>/etc/default/haproxy", "/etc/other"},
+		{"ssh", "cp /etc/ssh/sshd_config /etc/other; echo 'SSHD_OPTS=-f /etc/other' >>/etc/default/ssh", "/etc/other"},
+		{"caddy", "cp /etc/caddy/Caddyfile /etc/other; " + dropIn("caddy", `ExecStart=\nExecStart=/usr/bin/caddy run --config=/etc/other --adapter caddyfile`), "/etc/other"},
+		{"redis-server", "cp -p /etc/redis/redis.conf /etc/other; " + dropIn("redis-server", `ExecStart=\nExecStart=/usr/bin/redis-server /etc/other --supervised systemd --daemonize no`), "/etc/other"},
+		{"apache2", "cp /etc/apache2/apache2.conf /etc/other; " + dropIn("apache2", `ExecStart=\nExecStart=/usr/sbin/apachectl -f /etc/other -k start`), "/etc/other"},
+		{"apache2@x", "cp -a /etc/apache2 /etc/apache2-x; mkdir /var/log/apache2-x", "/etc/apache2-x/apache2.conf"},
+		{"mariadb@x", mariadb + dropIn("mariadb@", `ExecStartPost=`), "/etc/mysql/conf.d/x.cnf"},
+		{"mariadb@y", mariadb + `sed 's/d.x]/d]/' /etc/mysql/conf.d/x.cnf >/etc/y.cnf; ` + dropIn("mariadb@", `ExecStartPost=\nEnvironment=MYSQLD_MULTI_INSTANCE=--defaults-file=/etc/%I.cnf`), "/etc/y.cnf"},
+	} {
+		t.Run(s.unit, func(t *testing.T) {
+			c := systemdHost(t, "s: {unit: "+s.unit+"}", nil) // before the unit changes
+			c.Run(s.prepare + "; systemctl daemon-reload; sermo request start s; sermo request restart s")
+			pid := c.PID("s")
+			c.Run(`printf 'bogus=on {\nbogus\n' >>` + s.file)
+			c.Want(1, `preflight "config" failed.*(?i:bogus|/etc/other)`, "sermo request restart s")
+			c.Run(alive(pid) + "; sermo request stop s")
+		})
+	}
+}
+
+func TestCatalogCannotTell(t *testing.T) {
+	c := systemdHost(t, "shop: {unit: shop}, edge: {uses: caddy, command: [caddy, run, --config, /srv/Caddyfile]}", map[string]string{
+		"shop": "Type=oneshot\nEnvironmentFile=/etc/shop\nExecStart=sh -c 'echo cannot log in with $$DSN; exit 1'",
+	})
+	c.Write("/etc/systemd/system/haproxy.service.d/other.conf", "[Service]\nExecStart=\nExecStart=/usr/sbin/haproxy -Ws -f $ELSEWHERE")
+	c.Run("systemctl set-environment ELSEWHERE=/etc/haproxy/haproxy.cfg; systemctl daemon-reload; systemctl start haproxy")
+	t.Log(c.Want(1, `\$ELSEWHERE.*set preflight.config`, "sermo request restart haproxy"))
+	c.Run("sermo request stop haproxy")
+	c.Want(1, "set preflight.config", "sermo request start haproxy")
+
+	c.Write("/srv/Caddyfile", ":81 {\n bogus on\n}")
+	c.Want(1, `preflight "config" failed.*unrecognized directive`, "sermo request start edge")
+
+	c.Write("/etc/shop", "DSN=hunter22")
+	c.Want(1, `log in with \[\$DSN\]`, "sermo request start shop")
+	c.Want(0, `log in with \[\$DSN\]`, "sermo call service_logs service=shop")
+}

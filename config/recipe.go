@@ -1,0 +1,103 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// recipe makes a server's check from the command that runs it. The check gets all
+// of that command's arguments, so it is the server that works out which files they name.
+type recipe struct {
+	profile *profile
+	Check   // as the catalog has it
+}
+
+func (r recipe) checkOf(command Argv) Check {
+	check := r.Check
+	check.Command = nil
+	for _, word := range r.Command {
+		if word == "$ARGS" {
+			check.Command = append(check.Command, without(r.profile.Omit, command[1:])...)
+		} else {
+			check.Command = append(check.Command, r.profile.fill(Argv{word}, strings.NewReplacer("$PROGRAM", command[0]))...)
+		}
+	}
+	return check
+}
+
+func without(omit, args []string) (kept []string) {
+	for i := 0; i < len(args); i++ {
+		switch name, _, joined := strings.Cut(args[i], "="); {
+		case !slices.Contains(omit, name+" VALUE") && !slices.Contains(omit, name):
+			kept = append(kept, args[i])
+		case !joined && !slices.Contains(omit, name):
+			i++
+		}
+	}
+	return kept
+}
+
+// withUnitCheck returns the service with the check that its unit calls for now.
+// Units and their environment files change without a reload of sermo's configuration.
+func (s *Service) withUnitCheck() *Service {
+	if s.recipe == nil {
+		return s
+	}
+	u := readUnit(s.Unit)
+	if len(u.settings) == 0 && u.err == nil { // the back end says that it is absent or masked
+		return s
+	}
+	check, err := s.recipe.checkOfUnit(u, s.User)
+	if err != nil { // a check that fails holds back all that a broken file would, and so no stop
+		check = s.recipe.Check
+		check.Command = Argv{"echo", fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.Unit, err)}
+		check.Expect = "a configuration to check"
+	}
+	current := *s
+	current.Preflight = maps.Clone(s.Preflight)
+	current.Preflight["config"] = check
+	return &current
+}
+
+// checkOfUnit runs the check where the unit runs, and as its user: the program
+// and the files may be that user's to change.
+func (r recipe) checkOfUnit(u *unitFile, user User) (Check, error) {
+	command, privileged, err := u.command(r.profile.Files)
+	if err = cmp.Or(u.err, err); err != nil {
+		return Check{}, err
+	}
+	if !r.profile.runsServer(command[0]) {
+		return Check{}, fmt.Errorf("%s is not %s's own program", command[0], r.profile.name)
+	}
+	for _, key := range []string{"RootDirectory", "RootImage", "DynamicUser"} {
+		if !slices.Contains([]string{"", "no", "false", "off", "0"}, u.last(key)) {
+			return Check{}, fmt.Errorf("no check can run under its %s=", key)
+		}
+	}
+	var setting Argv
+	if dir, optional := strings.CutPrefix(u.last("WorkingDirectory"), "-"); dir != "" {
+		if !filepath.IsAbs(dir) {
+			dir = unknown + dir + unknown
+		}
+		if !optional || exists(dir) || allKnown(dir) != nil {
+			setting = Argv{"--chdir=" + dir}
+		}
+	}
+	for _, name := range r.profile.Env {
+		if value, set := u.env[name]; set {
+			setting = append(setting, name+"="+value)
+		}
+	}
+	check := r.checkOf(command)
+	if setting != nil {
+		check.Command = slices.Concat(Argv{"env"}, setting, check.Command)
+	}
+	if !privileged {
+		check.User = cmp.Or(user, User(u.last("User")), check.User)
+	}
+	return check, allKnown(append(setting, string(check.User))...)
+}
