@@ -19,10 +19,13 @@ const (
 	openRC  initSystem = "openrc"
 )
 
+// SystemdRuns reports whether systemd runs this host, as sd_booted(3) does.
+func SystemdRuns() bool { return exists("/run/systemd/system") }
+
 // hostInit returns the init system that runs this host. If none does, as in an
 // image being built, it returns systemd and false.
 func hostInit() (system initSystem, running bool) {
-	if exists("/run/systemd/system") {
+	if SystemdRuns() {
 		return systemd, true
 	}
 	if exists("/run/openrc/softlevel") {

@@ -33,6 +33,9 @@ type Probe struct {
 	Above      *Threshold `yaml:"above,omitempty"`
 	Below      *Threshold `yaml:"below,omitempty"`
 	Path       Path       `yaml:"path,omitempty"`
+
+	// Impossible, in place of a kind, says why a profile could not make this probe.
+	Impossible string `yaml:"-" json:"-"`
 }
 
 // probeOptions lists what each kind of probe takes besides a timeout.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -41,37 +42,39 @@ func without(omit, args []string) (kept []string) {
 	return kept
 }
 
-// withUnitCheck returns the service with the check that its unit calls for now.
+// CurrentPreflight is Preflight with the check that the service's unit calls for now.
 // Units and their environment files change without a reload of sermo's configuration.
-func (s *Service) withUnitCheck() *Service {
+func (s *Service) CurrentPreflight() map[string]Check {
 	if s.recipe == nil {
-		return s
+		return s.Preflight
 	}
 	u := readUnit(s.Unit)
 	if len(u.settings) == 0 && u.err == nil { // the back end says that it is absent or masked
-		return s
+		return s.Preflight
 	}
 	check, err := s.recipe.checkOfUnit(u, s.User)
-	if err != nil { // a check that fails holds back all that a broken file would, and so no stop
-		check = s.recipe.Check
-		check.Command = Argv{"echo", fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.Unit, err)}
-		check.Expect = "a configuration to check"
+	if errors.Is(err, errWrapper) && !u.altered && profileOf(s.Unit) == s.recipe.profile && !strings.Contains(s.Unit, "@") {
+		return s.Preflight // the distribution's own wrapper reads the distribution's file
+	} else if err != nil {
+		check = Check{Optional: s.recipe.Optional}
+		check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.Unit, err)
 	}
-	current := *s
-	current.Preflight = maps.Clone(s.Preflight)
-	current.Preflight["config"] = check
-	return &current
+	current := maps.Clone(s.Preflight)
+	current["config"] = check
+	return current
 }
+
+var errWrapper = errors.New("a wrapper")
 
 // checkOfUnit runs the check where the unit runs, and as its user: the program
 // and the files may be that user's to change.
 func (r recipe) checkOfUnit(u *unitFile, user User) (Check, error) {
 	command, privileged, err := u.command(r.profile.Files)
+	if command != nil && !r.profile.runsServer(command[0]) {
+		err = fmt.Errorf("%s is %w, and not %s's own program", command[0], errWrapper, r.profile.name)
+	}
 	if err = cmp.Or(u.err, err); err != nil {
 		return Check{}, err
-	}
-	if !r.profile.runsServer(command[0]) {
-		return Check{}, fmt.Errorf("%s is not %s's own program", command[0], r.profile.name)
 	}
 	for _, key := range []string{"RootDirectory", "RootImage", "DynamicUser"} {
 		if !slices.Contains([]string{"", "no", "false", "off", "0"}, u.last(key)) {

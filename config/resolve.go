@@ -171,14 +171,6 @@ var ErrNoService = errors.New("cannot find the service")
 // goes by. An installed unit or init script needs no configuration. The error for
 // a broken service is an *Error.
 func (c *Config) Service(name string) (*Service, error) {
-	service, err := c.find(name)
-	if err != nil {
-		return nil, err
-	}
-	return service.withUnitCheck(), nil
-}
-
-func (c *Config) find(name string) (*Service, error) {
 	if service := c.Services[name]; service != nil {
 		return service, nil
 	}

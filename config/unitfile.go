@@ -17,6 +17,7 @@ type unitFile struct {
 	name     string
 	settings map[string][]string // each key's values since it was last emptied
 	env      map[string]string
+	altered  bool  // its command or environment is not as a package installed it
 	err      error // of the first file that could not be read
 }
 
@@ -37,6 +38,9 @@ func readUnit(unit string) *unitFile {
 	}
 	for _, file := range append([]string{file}, dropIns(j)...) {
 		serviceSettings(u.read(file, false), func(key, value string) {
+			if key == "ExecStart" || strings.HasPrefix(key, "Environment") {
+				u.altered = u.altered || !strings.HasPrefix(strings.TrimPrefix(file, "/usr"), "/lib/")
+			}
 			if u.settings[key] = append(u.settings[key], value); value == "" {
 				delete(u.settings, key)
 			}

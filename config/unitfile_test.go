@@ -35,8 +35,8 @@ func checkOf(t *testing.T, c *Config) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	check := s.Preflight["config"]
-	return strings.TrimSpace(strings.Join(check.Command, "|") + " " + string(check.User))
+	check := s.CurrentPreflight()["config"]
+	return strings.TrimSpace(check.Impossible + strings.Join(check.Command, "|") + " " + string(check.User))
 }
 
 func TestCheckFollowsTheUnit(t *testing.T) {

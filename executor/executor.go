@@ -161,12 +161,12 @@ func (x *Executor) SetAlert(service, rule string, raised bool, message string) e
 			_, stands = s.Alerts[rule]
 		}
 	})
-	e := &events.Event{Type: events.Recovered, Service: service, Rule: rule, Message: x.secrets(service).Clean(message)}
-	if raised {
-		e.Type = events.Alert
-	}
 	if raised == stands {
 		return nil
+	}
+	e := &events.Event{Type: events.Recovered, Service: service, Rule: rule, Message: x.Clean(service, message)}
+	if raised {
+		e.Type = events.Alert
 	}
 	return x.Record(e)
 }

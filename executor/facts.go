@@ -81,7 +81,7 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 }
 
 func (t *turn) askPreflight(ctx context.Context, spec *config.Service) map[string]probe.Answer {
-	return t.ask(ctx, "preflight", probesOf(spec.Preflight), t.subject(spec).Run)
+	return t.ask(ctx, "preflight", probesOf(spec.CurrentPreflight()), t.subject(spec).Run)
 }
 
 func (t *turn) askGuards(ctx context.Context, spec *config.Service, actions ...events.Action) map[string]probe.Answer {
@@ -174,7 +174,7 @@ func (t *turn) unready(ctx context.Context, name string) (problem string) {
 	answers := t.ask(ctx, name+"'s postflight", probesOf(spec.Postflight), t.subject(spec).Run)
 	for _, check := range gate.Checks(events.CheckPostflight, spec.Postflight, answers) {
 		if check.Fails() {
-			return t.secrets(name).Clean(check.Title() + " fails: " + check.Detail)
+			return t.Clean(name, check.Title()+" fails: "+check.Detail)
 		}
 	}
 	return ""
@@ -193,11 +193,18 @@ func (t *turn) postflight(ctx context.Context) []events.Check {
 
 // secrets returns the values in a service's configuration that no event may show.
 func (x *Executor) secrets(service string) *redact.Secrets {
-	if spec := x.Config().Services[service]; spec != nil {
-		return spec.Secrets()
+	if service != "" {
+		if spec, _ := x.Config().Service(service); spec != nil {
+			return spec.Secrets()
+		}
 	}
 	return new(redact.Secrets)
 }
 
 // Clean makes text from or about a service fit to be signed or shown to an agent.
-func (x *Executor) Clean(service, text string) string { return x.secrets(service).Clean(text) }
+func (x *Executor) Clean(service, text string) string {
+	if text == "" { // a unit's secrets are read from its files
+		return ""
+	}
+	return x.secrets(service).Clean(text)
+}

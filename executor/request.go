@@ -122,7 +122,7 @@ func (t *turn) refuse(verdict *events.Event) []*events.Event {
 
 // broke closes a request that sermo itself could not carry further.
 func (t *turn) broke(cause error) []*events.Event {
-	message := t.secrets(t.request.Service).Clean(cause.Error())
+	message := t.Clean(t.request.Service, cause.Error())
 	if !t.approved {
 		verdict := t.request.Reply(events.Verdict)
 		verdict.Approved, verdict.Checks = new(false), []events.Check{{Kind: events.CheckState, Detail: message}}

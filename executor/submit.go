@@ -59,7 +59,7 @@ func (x *Executor) SubmitStep(request *events.Event, manifest []byte) (*Job, err
 	if err := x.resolveTarget(request); err != nil {
 		return nil, err
 	}
-	request.Type, request.Reason = events.Requested, x.secrets(request.Service).Clean(request.Reason)
+	request.Type, request.Reason = events.Requested, x.Clean(request.Service, request.Reason)
 	job := &Job{request: request, manifest: manifest, verdict: make(chan *events.Event, 1), done: make(chan struct{})}
 	job.waitFor("its turn")
 	first, mayRepeat, err := x.register(job)

@@ -25,6 +25,9 @@ func configShow(c *cli.Call) func([]string) error {
 		if err != nil {
 			return err
 		}
+		if s.Preflight = s.CurrentPreflight(); s.Preflight["config"].Impossible != "" {
+			c.Printf("# %s\n", s.Preflight["config"].Impossible)
+		}
 		var shown yaml.Node
 		if err := shown.Encode(struct {
 			Name           string `yaml:"service"`

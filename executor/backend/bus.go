@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"sermo/config"
+
 	"github.com/godbus/dbus/v5"
 )
 
@@ -152,7 +154,7 @@ func (b *bus) connect(ctx context.Context) (*dbus.Conn, error) {
 	if b.conn != nil && b.conn.Connected() {
 		return b.conn, nil
 	}
-	if _, err := os.Stat("/run/systemd/system"); err != nil {
+	if !config.SystemdRuns() {
 		return nil, errors.New("systemd does not run this host; give the service a command or a script")
 	}
 	var conn *dbus.Conn

@@ -205,7 +205,7 @@ func previewUpgrade(k *call) error {
 		return nil
 	}
 	k.Preview.Summary = fmt.Sprintf("upgrade %s, which installs %s; their scripts run as root and may restart services", name, events.Count(n, "package"))
-	if _, err := os.Stat("/run/systemd/system"); err != nil {
+	if !config.SystemdRuns() {
 		k.Preview.Summary += ", which without systemd then stay in the sandbox until they are restarted again"
 	}
 	return nil

@@ -47,6 +47,9 @@ type Subject struct {
 
 // Run asks p once.
 func (s Subject) Run(ctx context.Context, p *config.Probe) Answer {
+	if p.Impossible != "" {
+		return Answer{Detail: p.Impossible}
+	}
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout.D())
 	defer cancel()

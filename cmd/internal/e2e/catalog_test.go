@@ -32,14 +32,22 @@ func TestCatalogFollowsUnits(t *testing.T) {
 }
 
 func TestCatalogCannotTell(t *testing.T) {
-	c := systemdHost(t, "shop: {unit: shop}, edge: {uses: caddy, command: [caddy, run, --config, /srv/Caddyfile]}", map[string]string{
+	c := systemdHost(t, "edge: {uses: caddy, command: [caddy, run, --config, /srv/Caddyfile]}", map[string]string{
 		"shop": "Type=oneshot\nEnvironmentFile=/etc/shop\nExecStart=sh -c 'echo cannot log in with $$DSN; exit 1'",
 	})
 	c.Write("/etc/systemd/system/haproxy.service.d/other.conf", "[Service]\nExecStart=\nExecStart=/usr/sbin/haproxy -Ws -f $ELSEWHERE")
 	c.Run("systemctl set-environment ELSEWHERE=/etc/haproxy/haproxy.cfg; systemctl daemon-reload; systemctl start haproxy")
-	t.Log(c.Want(1, `\$ELSEWHERE.*set preflight.config`, "sermo request restart haproxy"))
+	c.Want(1, `\$ELSEWHERE.*set preflight.config`, "sermo request restart haproxy")
+	c.Want(0, "^# cannot tell", "sermo config show haproxy")
 	c.Run("sermo request stop haproxy")
 	c.Want(1, "set preflight.config", "sermo request start haproxy")
+
+	// A package's own wrapper reads the usual file. With other variables it may not.
+	c.Run(`sed -i 's|^ExecStart=\(.*\)|ExecStart=/bin/sh -c "exec \1"|' /lib/systemd/system/mariadb.service; sermo request start mariadb --dry-run`)
+	c.Run("printf '[mysqld]\nbogus=on\n' >/etc/mysql/conf.d/x.cnf")
+	c.Want(1, "unknown variable", "sermo request start mariadb")
+	c.Write("/etc/systemd/system/mariadb.service.d/other.conf", "[Service]\nEnvironment=MYSQLD_OPTS=--defaults-file=/etc/other")
+	c.Want(1, "is a wrapper", "sermo request start mariadb")
 
 	c.Write("/srv/Caddyfile", ":81 {\n bogus on\n}")
 	c.Want(1, `preflight "config" failed.*unrecognized directive`, "sermo request start edge")
