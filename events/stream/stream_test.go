@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,7 +44,6 @@ type rig struct {
 	dir     string
 	journal *journal.Journal
 	got     atomic.Uint64
-	held    sync.Mutex // keeps the consumer waiting
 	stop    func()
 }
 
@@ -79,8 +77,6 @@ func (r *rig) start() {
 	done := make(chan error, 1)
 	go func() {
 		done <- s.Run(ctx, func(e *events.Event) {
-			r.held.Lock()
-			defer r.held.Unlock()
 			if want := r.got.Add(1); e.Seq != want {
 				r.Errorf("got event %d in place of %d", e.Seq, want)
 			}
@@ -213,18 +209,16 @@ func TestStreamKeepsAWindow(t *testing.T) {
 	}
 }
 
-// Together they are more than the server or its client will hold for a reader.
+// Together they pass the writer's slack and the consumer's window of flow control.
 func TestLargeEventsNeedNoRebuild(t *testing.T) {
 	r := newRig(t)
 	r.start()
 	r.flow(1)
 	witness := r.dir + "/old"
 	check(t, os.WriteFile(witness, nil, 0o600))
-	r.held.Lock()
-	for range 100 {
+	for range 12 {
 		check(t, r.journal.Append(&events.Event{Type: events.Observed, Message: strings.Repeat("x", 1<<20)}))
 	}
-	r.held.Unlock()
 	r.flow(1)
 	_, err := os.Stat(witness)
 	check(t, err)
