@@ -25,7 +25,7 @@ const maxReply = 1 << 20
 
 // refusal sorts a failure to talk. A peer that is absent or hangs up is a "no".
 // Anything else, such as a name that does not resolve, says nothing of the peer.
-func refusal(err error) (bool, string, error) { //nolint:unparam // it has the shape of a probe's answer
+func refusal(err error) (bool, string, error) {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // its own text repeats the URL, secrets and all
 	}
