@@ -32,7 +32,6 @@ type profile struct {
 	Programs []string `yaml:"programs"` // patterns of the names that it may run, if not those of the installs
 	Omit     []string `yaml:"omit"`     // words that the check does not take; "-k VALUE" is an option and its value
 	Files    []string `yaml:"files"`    // words after which a configuration is named
-	Env      []string `yaml:"env"`      // variables of a unit that select a configuration
 
 	// Foreground applies to a service that has a command of its own.
 	Foreground struct {

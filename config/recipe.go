@@ -53,7 +53,7 @@ func (s *Service) CurrentPreflight() map[string]Check {
 		return s.Preflight
 	}
 	check, err := s.recipe.checkOfUnit(u, s.User)
-	if errors.Is(err, errWrapper) && !u.altered && profileOf(s.Unit) == s.recipe.profile && !strings.Contains(s.Unit, "@") {
+	if errors.Is(err, errWrapper) && u.packaged() && profileOf(s.Unit) == s.recipe.profile && !strings.Contains(s.Unit, "@") {
 		return s.Preflight // the distribution's own wrapper reads the distribution's file
 	} else if err != nil {
 		check = Check{Optional: s.recipe.Optional}
@@ -62,6 +62,19 @@ func (s *Service) CurrentPreflight() map[string]Check {
 	current := maps.Clone(s.Preflight)
 	current["config"] = check
 	return current
+}
+
+// ChecksItsUnit reports whether the service's preflight is made from its unit's files.
+func (s *Service) ChecksItsUnit() bool { return s.recipe != nil }
+
+// CheckedDropIns returns the names of the drop-ins that go into that preflight.
+func (s *Service) CheckedDropIns() (names []string) {
+	for _, file := range readUnit(s.Unit).sources {
+		if filepath.Ext(file) == ".conf" {
+			names = append(names, filepath.Base(file))
+		}
+	}
+	return names
 }
 
 var errWrapper = errors.New("a wrapper")
@@ -81,26 +94,20 @@ func (r recipe) checkOfUnit(u *unitFile, user User) (Check, error) {
 			return Check{}, fmt.Errorf("no check can run under its %s=", key)
 		}
 	}
-	var setting Argv
+	check := r.checkOf(command)
+	check.Within = &Runs{Env: u.knownEnvironment()}
 	if dir, optional := strings.CutPrefix(u.last("WorkingDirectory"), "-"); dir != "" {
 		if !filepath.IsAbs(dir) {
 			dir = unknown + dir + unknown
 		}
 		if !optional || exists(dir) || allKnown(dir) != nil {
-			setting = Argv{"--chdir=" + dir}
+			check.Within.Dir = Path(dir)
 		}
-	}
-	for _, name := range r.profile.Env {
-		if value, set := u.env[name]; set {
-			setting = append(setting, name+"="+value)
-		}
-	}
-	check := r.checkOf(command)
-	if setting != nil {
-		check.Command = slices.Concat(Argv{"env"}, setting, check.Command)
 	}
 	if !privileged {
 		check.User = cmp.Or(user, User(u.last("User")), check.User)
+		check.Within.Groups = append(u.words("SupplementaryGroups"), strings.Fields(u.last("Group"))...)
+		check.Within.LowPorts = slices.Contains(u.words("AmbientCapabilities"), "CAP_NET_BIND_SERVICE")
 	}
-	return check, allKnown(append(setting, string(check.User))...)
+	return check, allKnown(append([]string{string(check.Within.Dir), string(check.User)}, check.Within.Groups...)...)
 }

@@ -10,12 +10,15 @@ import (
 )
 
 // Secrets returns the values in the service's configuration, and in its unit's
-// environment, that must not be shown.
+// command and environment, that must not be shown.
 func (s *Service) Secrets() *redact.Secrets {
 	secrets := new(redact.Secrets)
 	secrets.AddEnv(s.Env)
 	if s.Unit != "" {
-		secrets.AddEnv(UnitEnvironment(s.Unit))
+		u := readUnit(s.Unit)
+		command, _, _ := u.command(nil)
+		secrets.AddEnv(u.knownEnvironment())
+		secrets.AddArgs(command)
 	}
 	for _, argv := range s.Commands() {
 		secrets.AddArgs(argv)

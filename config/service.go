@@ -50,6 +50,10 @@ type Runs struct {
 	User User              `yaml:"user,omitempty"`
 	Dir  Path              `yaml:"dir,omitempty"`
 	Env  map[string]string `yaml:"env,omitempty"`
+
+	// Only a unit says these.
+	Groups   []string `yaml:"-" json:"-"` // besides the user's own
+	LowPorts bool     `yaml:"-" json:"-"` // it has CAP_NET_BIND_SERVICE
 }
 
 // Script is the back end for a service with control commands of its own.

@@ -17,14 +17,14 @@ type unitFile struct {
 	name     string
 	settings map[string][]string // each key's values since it was last emptied
 	env      map[string]string
-	altered  bool  // its command or environment is not as a package installed it
-	err      error // of the first file that could not be read
+	sources  []string // the files that set its command or environment
+	err      error    // of the first file that could not be read
 }
 
-// UnitEnvironment returns the variables that a unit sets with Environment= and
+// knownEnvironment returns the variables that the unit sets with Environment= and
 // EnvironmentFile=, as far as they can be read.
-func UnitEnvironment(unit string) map[string]string {
-	env := readUnit(unit).env
+func (u *unitFile) knownEnvironment() map[string]string {
+	env := maps.Clone(u.env)
 	maps.DeleteFunc(env, func(_, value string) bool { return strings.Contains(value, unknown) })
 	return env
 }
@@ -39,7 +39,7 @@ func readUnit(unit string) *unitFile {
 	for _, file := range append([]string{file}, dropIns(j)...) {
 		serviceSettings(u.read(file, false), func(key, value string) {
 			if key == "ExecStart" || strings.HasPrefix(key, "Environment") {
-				u.altered = u.altered || !strings.HasPrefix(strings.TrimPrefix(file, "/usr"), "/lib/")
+				u.sources = append(u.sources, file)
 			}
 			if u.settings[key] = append(u.settings[key], value); value == "" {
 				delete(u.settings, key)
@@ -48,6 +48,11 @@ func readUnit(unit string) *unitFile {
 	}
 	u.readEnvironment()
 	return u
+}
+
+// packaged reports whether the unit's command and environment are as a package installed them.
+func (u *unitFile) packaged() bool {
+	return !slices.ContainsFunc(u.sources, func(file string) bool { return !strings.HasPrefix(strings.TrimPrefix(file, "/usr"), "/lib/") })
 }
 
 // read opens only a regular file, since a pipe could hold up a request for ever.

@@ -36,7 +36,11 @@ func checkOf(t *testing.T, c *Config) string {
 		t.Fatal(err)
 	}
 	check := s.CurrentPreflight()["config"]
-	return strings.TrimSpace(check.Impossible + strings.Join(check.Command, "|") + " " + string(check.User))
+	text := strings.TrimSpace(check.Impossible + strings.Join(check.Command, "|") + " " + string(check.User))
+	if check.Within != nil && check.Within.Dir != "" {
+		text += " in " + string(check.Within.Dir)
+	}
+	return text
 }
 
 func TestCheckFollowsTheUnit(t *testing.T) {
@@ -47,12 +51,12 @@ func TestCheckFollowsTheUnit(t *testing.T) {
 		{"haproxy", "EnvironmentFile=-DIR/none\nEnvironmentFile=DIR/e*v\n" + haproxy + "$OPTS", "-c|-f|/b c|-f|/d"},
 		{"haproxy", haproxy + "\\\n# -f /no\n -f '/a b' -f /$$x%%\\x41", "-c|-f|/a b|-f|/$x%A"},
 		{"haproxy", "ExecStart=:-@/opt/haproxy lb -f $X", "/opt/haproxy|-c|-f|$X"},
-		{"haproxy", "User=lb\nWorkingDirectory=/srv\n" + haproxy + "-f a", "env|--chdir=/srv|/usr/sbin/haproxy|-c|-f|a lb"},
+		{"haproxy", "User=lb\nWorkingDirectory=/srv\n" + haproxy + "-f a", "/usr/sbin/haproxy|-c|-f|a lb in /srv"},
 		{"haproxy", "User=lb\nExecStart=+haproxy -f /a\n[X-Other]\nExecStart=/bin/true", "haproxy|-c|-f|/a"},
 		{"ssh", "Environment='OPTS=-Df/a'\nExecStart=/usr/sbin/sshd $OPTS", "sshd|-t|-Df/a"},
 		{"caddy", "ExecStart=/usr/bin/caddy run --environ --pidfile /p --config=/a", "caddy|validate|--config=/a caddy"},
 		{"apache2", "ExecStart=/usr/sbin/apachectl -f /a -k start", "apachectl|-t|-f|/a"},
-		{"apache2@x", "Environment=APACHE_CONFDIR=/etc/apache2-%i\nExecStart=/usr/sbin/apachectl start", "env|APACHE_CONFDIR=/etc/apache2-x|/usr/sbin/apachectl|-t"},
+		{"apache2@x", "Environment=APACHE_CONFDIR=/etc/apache2-%i\nExecStart=/usr/sbin/apachectl start", "/usr/sbin/apachectl|-t"},
 		{"mariadb@a-b", "ExecStart=/usr/sbin/mariadbd --defaults-file=/%I/%i", "mariadbd|--defaults-file=/a/b/a-b|--verbose|--help|--loose-wsrep-sst-auth= mysql"},
 		{"redis", "ExecStart=/usr/bin/redis-server /a --port 1", "redis-server|/a|--port|1|--daemonize|yes"},
 		{"rsyslog", "ExecStart=/usr/sbin/rsyslogd -f /a", "rsyslogd|-N1|-f|/a"},
@@ -142,7 +146,7 @@ EnvironmentFile=DIR/env
 UnsetEnvironment=GONE A=other`)
 	write("env", "# X='\n D = a \"b\" # c \r\nE='1\n\\2'\nF=\"\\\"\\n$A\" 'z'\nG=a\\\nb\nexport H=1\nnonsense\nI=")
 	want := map[string]string{"A": "1 2", "B": "x y", "C": "shop", "D": `a "b" # c`, "E": "1\n\\2", "F": `"\n$Az`, "G": "ab", "I": ""}
-	if got := UnitEnvironment("shop.service"); !maps.Equal(got, want) {
+	if got := readUnit("shop.service").knownEnvironment(); !maps.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"sermo/events"
+	"sermo/events/redact"
 	"sermo/signer/journal"
 )
 
@@ -59,7 +60,11 @@ func (x *Executor) SubmitStep(request *events.Event, manifest []byte) (*Job, err
 	if err := x.resolveTarget(request); err != nil {
 		return nil, err
 	}
-	request.Type, request.Reason = events.Requested, x.Clean(request.Service, request.Reason)
+	if request.Type = events.Requested; guarded(request) { // or what gets masked would confirm a guess at a secret
+		request.Reason = redact.Clean(request.Reason)
+	} else {
+		request.Reason = x.Clean(request.Service, request.Reason)
+	}
 	job := &Job{request: request, manifest: manifest, verdict: make(chan *events.Event, 1), done: make(chan struct{})}
 	job.waitFor("its turn")
 	first, mayRepeat, err := x.register(job)

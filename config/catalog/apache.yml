@@ -5,7 +5,6 @@ foreground: {check: [-t], reload: USR1}
 programs: [apache2, httpd, apachectl, apache2ctl]
 omit: [start, -k VALUE]
 files: [-f, -d]
-env: [APACHE_CONFDIR, APACHE_ENVVARS, APACHE_ARGUMENTS, APACHE_HTTPD]
 installs:
   - program: /usr/sbin/apache2
     where: /etc/apache2/envvars

@@ -5,7 +5,6 @@ grace: 5m
 timeout: 10m
 # Only the long help reads every option. It also prints their values, so the one password among the last is blanked.
 foreground: {check: [--verbose, --help, --loose-wsrep-sst-auth=]}
-env: [MYSQL_HOME, MARIADB_HOME, MYSQL_GROUP_SUFFIX]
 # The arguments come first, as --defaults-file has to.
 installs:
   - program: /usr/sbin/mariadbd

@@ -3,7 +3,6 @@ listens: true
 programs: [postfix, postmulti]
 omit: [start, start-fg, debian-systemd-start]
 files: [-c, -i]
-env: [MAIL_CONFIG]
 installs:
   - program: /usr/lib/postfix/sbin/master
     instance: true

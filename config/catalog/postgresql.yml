@@ -8,7 +8,6 @@ timeout: 10m
 foreground: {check: [-C, port], reload: HUP}
 programs: [postgres, postmaster]
 files: [-D]
-env: [PGDATA]
 installs:
   - program: /usr/lib/postgresql/$VERSION/bin/postgres
     instance: true

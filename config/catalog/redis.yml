@@ -5,9 +5,11 @@ grace: 5m
 timeout: 10m
 # Redis has no checker, but one that detaches exits with 0 once it has read its file.
 # These options leave the detached copy nothing to open, and it ends by itself.
+# Not every build knows tls-port, so it gets an address on which nothing can listen.
 foreground:
   check: [
-    --daemonize, "yes", --supervised, "no", --port, "0", --unixsocket, "", --pidfile, /dev/null, --logfile, "",
+    --daemonize, "yes", --supervised, "no", --port, "0", --bind, "ff02::1",
+    --unixsocket, "", --pidfile, /dev/null, --logfile, "",
     --syslog-enabled, "no", --save, "", --appendonly, "no", --cluster-enabled, "no"]
 files: [redis-server] # the file is its first argument
 installs:

@@ -256,8 +256,13 @@ func (o openrc) identified(main *proc.Handle) bool {
 	return proc.MatcherFor(o.spec.Identity).MatchesMain(main.PID)
 }
 
-// obstacle refuses to signal a process that only a pidfile speaks for.
-func (o openrc) obstacle(_ context.Context, action events.Action, status Status) string {
+// obstacle refuses to signal a process that only a pidfile speaks for, or to leave
+// a database to its script.
+func (o openrc) obstacle(ctx context.Context, action events.Action, status Status) string {
+	dependents, _ := o.dependents(ctx, action) // the gate hears of a failure from Reaches
+	if i := slices.IndexFunc(dependents, o.host.isDatabase); i >= 0 {
+		return fmt.Sprintf("the database %s needs it, and OpenRC might kill that; stop it first", dependents[i])
+	}
 	main := o.main.running()
 	signals := action == events.Pause && !o.main.inCgroup() || action == events.Reload && o.spec.Reload != nil && o.spec.Reload.Signal != 0
 	switch {

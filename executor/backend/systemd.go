@@ -214,9 +214,16 @@ func (u systemd) remains(ctx context.Context) (left []proc.Info, err error) {
 	return left, nil
 }
 
-// obstacle keeps the daemon from ending or freezing itself, after which it could
-// record no outcome.
+// obstacle keeps the preflight from passing a unit that systemd would not run, and
+// the daemon from ending or freezing itself, after which it could record no outcome.
 func (u systemd) obstacle(ctx context.Context, action events.Action, status Status) string {
+	if action == events.Restart && u.spec.ChecksItsUnit() {
+		if changed, err := u.changedOnDisk(ctx); err != nil {
+			return err.Error()
+		} else if changed {
+			return "its unit has changed since systemd read it, so the preflight cannot tell what would start; run systemctl daemon-reload"
+		}
+	}
 	if action == events.Start || action == events.Resume || !slices.Contains(strings.Split(string(proc.CgroupOf(os.Getpid())), "/"), u.unit) {
 		return ""
 	}
@@ -224,6 +231,16 @@ func (u systemd) obstacle(ctx context.Context, action events.Action, status Stat
 		return ""
 	}
 	return fmt.Sprintf("sermod itself runs in %s; use systemctl for that", u.unit)
+}
+
+// changedOnDisk looks for itself too, since systemd overlooks a new folder of drop-ins.
+func (u systemd) changedOnDisk(ctx context.Context) (changed bool, err error) {
+	var loaded []string
+	err = u.read(ctx, property{unitInterface, "NeedDaemonReload", &changed}, property{unitInterface, "DropInPaths", &loaded})
+	for _, name := range u.spec.CheckedDropIns() {
+		changed = changed || !slices.ContainsFunc(loaded, func(path string) bool { return filepath.Base(path) == name })
+	}
+	return changed, err
 }
 
 func (u systemd) canReload(ctx context.Context) (can bool) {

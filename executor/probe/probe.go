@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"strings"
 	"syscall"
@@ -139,7 +140,12 @@ func abandonable(ctx context.Context, ask func() (bool, string, error)) (bool, s
 
 func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, error) {
 	runs := s.Runs
-	runs.User = cmp.Or(p.User, runs.User)
+	if p.Within != nil { // the service's own settings come first
+		runs = *p.Within
+		runs.Dir, runs.Env = cmp.Or(s.Runs.Dir, runs.Dir), maps.Clone(runs.Env)
+		maps.Copy(runs.Env, s.Runs.Env)
+	}
+	runs.User = cmp.Or(p.User, s.Runs.User)
 	result, err := proc.Command{Argv: p.Command, Runs: runs, Family: s.Family}.Run(ctx)
 	if err != nil {
 		return false, result.Output, err

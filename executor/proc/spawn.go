@@ -94,6 +94,16 @@ func (c Command) become(sys *syscall.SysProcAttr) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
+		for _, name := range c.Runs.Groups {
+			group, err := config.Principal("%" + name).Group()
+			if err != nil {
+				return nil, err
+			}
+			groups = append(groups, group.Gid)
+		}
+		if c.Runs.LowPorts {
+			sys.AmbientCaps = []uintptr{unix.CAP_NET_BIND_SERVICE}
+		}
 		for _, gid := range groups {
 			sys.Credential.Groups = append(sys.Credential.Groups, parseID(gid))
 		}

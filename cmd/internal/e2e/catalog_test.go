@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
 
 // Each of Debian's units is pointed at another file, as its documentation says to.
 // A mistake in that file has to block a restart, and the usual file stays sound.
@@ -55,4 +59,44 @@ func TestCatalogCannotTell(t *testing.T) {
 	c.Write("/etc/shop", "DSN=hunter22")
 	c.Want(1, `log in with \[\$DSN\]`, "sermo request start shop")
 	c.Want(0, `log in with \[\$DSN\]`, "sermo call service_logs service=shop")
+}
+
+// A sound file passes, although only the unit's variables, groups and rights make it so.
+func TestCatalogChecksAsTheUnitRuns(t *testing.T) {
+	c := systemdHost(t, "", nil)
+	c.Write("/srv/lb.cfg", "defaults\n timeout client 1s\nlisten x\n bind \"127.0.0.1:${LBPORT}\"")
+	c.Run("printf 'CONFIG=/srv/lb.cfg\\nLBPORT=8099\\n' >/etc/default/haproxy; sermo request start haproxy")
+
+	c.Write("/srv/web.conf", "pid /tmp/web.pid; error_log stderr; events {} http { access_log off; server { listen 80; } }")
+	c.Write("/etc/systemd/system/nginx.service.d/own.conf", "[Service]\nUser=www-data\nSupplementaryGroups=adm\nAmbientCapabilities=CAP_NET_BIND_SERVICE\n"+
+		"ExecStartPre=\nExecStart=\nExecStart=/usr/sbin/nginx -e stderr -c /srv/web.conf")
+	c.Run("chgrp adm /srv/web.conf; chmod 640 /srv/web.conf; chown -R www-data /var/lib/nginx; systemctl daemon-reload; sermo request start nginx --dry-run")
+}
+
+func TestAUnitsSecretsStayOutOfTheLog(t *testing.T) {
+	c := systemdHost(t, "", nil)
+	c.Write("/etc/systemd/system/redis-server.service.d/own.conf", "[Service]\nEnvironment=PIN=summer2026\nExecStart=\n"+
+		"ExecStart=/usr/bin/redis-server /etc/redis/redis.conf --requirepass hunter2222 extra")
+	c.Want(1, `requirepass "\[redacted\]"`, "systemctl daemon-reload; sermo request start redis")
+	c.Want(1, `\A\z`, "grep -r hunter2222 /var/lib/sermo/audit")
+
+	// What is masked in its own words would tell an agent that it has guessed right.
+	c.Run(`curl -sS --unix-socket /run/sermo/sermo.sock -H 'Sermo-Role: agent' http://sermo/v1/calls \
+		-d '{"capability": "service_start", "args": {"service": "redis"}, "reason": "winter2026 summer2026"}'`)
+	c.Want(0, "winter2026 summer2026", "sermo events redis --type requested")
+}
+
+// Run by itself, with nothing to end what it leaves, the check starts no server.
+func TestRedisCheckListensNowhere(t *testing.T) {
+	c := systemdHost(t, "", nil)
+	c.Run(`cd /etc/redis; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -keyout key.pem -out cert.pem 2>/dev/null; chmod a+r *.pem
+		printf 'tls-port 6380\ntls-auth-clients no\ntls-key-file /etc/redis/key.pem\ntls-cert-file /etc/redis/cert.pem\n' >>redis.conf`)
+	var shown struct {
+		Preflight struct{ Config struct{ Command []string } }
+	}
+	if err := json.Unmarshal([]byte(c.Run("sermo config show redis --json")), &shown); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("'" + strings.Join(shown.Preflight.Config.Command, "' '") + "'")
+	c.Await("^0$", "pgrep -c -x redis-server")
 }

@@ -62,11 +62,14 @@ func TestOpenRCKillsNoDatabase(t *testing.T) {
 	c := container.Boot(t, "openrc")
 	c.Write("/etc/init.d/db", `#!/sbin/openrc-run
 command=/usr/local/bin/fixture command_args='-pidfile /run/db.pid -linger /run/linger' command_background=yes
+depend() { need below; }
 pidfile=/run/db.rc.pid retry=TERM/0/KILL/1`)
+	c.Write("/etc/init.d/below", "#!/sbin/openrc-run")
 	c.Write("/etc/init.d/above", "#!/sbin/openrc-run\ndepend() { need db; }")
 	c.Write("/etc/sermo/sermo.yml", "services: {db: {openrc: db, database: true, stop: {grace: 300ms}, "+fixtureIdentity+"}}")
 	c.Run("rc-update --update; sermo request start db; sermo request start above; touch /run/linger")
 	pid := ready(c, "db")
+	c.Want(75, "the database db needs it", "sermo request stop below")
 	c.Want(1, "a database is never killed", "sermo request restart db")
 	c.Run(alive(pid) + "; rm /run/linger")
 	c.Await("started", "sermo request start db")

@@ -248,8 +248,9 @@ func TestConfiguringAHost(t *testing.T) {
 	// The check reads the file that the unit does.
 	c.Write("/etc/nginx/other.conf", "bogus on;")
 	c.Write("/run/systemd/system/nginx.service.d/other.conf", "[Service]\nExecStart=\nExecStart=/usr/sbin/nginx -c /etc/nginx/other.conf")
-	c.Want(1, `preflight "config" failed.*other.conf`, "sermo request restart nginx")
-	c.Run("rm -r /run/systemd/system/nginx.service.d")
+	c.Want(75, "run systemctl daemon-reload", "sermo request restart nginx")
+	c.Want(1, `preflight "config" failed.*other.conf`, "systemctl daemon-reload; sermo request restart nginx")
+	c.Run("rm -r /run/systemd/system/nginx.service.d; systemctl daemon-reload")
 
 	c.Want(0, "3 services: nginx, shop, ssh$", "sermo init")
 	c.Want(0, "ok, 3 services", "sermo config check")
