@@ -77,44 +77,49 @@ func BenchmarkCommit(b *testing.B) {
 	})
 }
 
-// BenchmarkWriters has 512 writers append one event at a time, and counts until
-// the last has got as far as the name says.
+const writers, requestsEach = 512, 300
+
+// BenchmarkWriters has 512 writers append one event at a time, and counts until the
+// last is on disk, or has also come through the stream to the daemon's consumer.
 func BenchmarkWriters(b *testing.B) {
-	const writers, requests = 512, 300
-	for _, goal := range []string{"on disk", "through the stream"} {
-		b.Run(goal, func(b *testing.B) {
-			h := hosttest.New(b, "")
-			withJournal(b, h.Paths, func(j *journal.Journal) {
-				ctx, stop := context.WithCancel(b.Context())
-				defer stop()
-				var reached atomic.Uint64
-				var streaming, writing errgroup.Group
-				if goal != "on disk" {
-					s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, 0)
-					must(b, err)
-					streaming.Go(func() error { return s.Run(ctx, func(e *events.Event) { reached.Store(e.Seq) }) })
+	times := race(7, func() time.Duration { return timeWriters(b, false) }, func() time.Duration { return timeWriters(b, true) })
+	b.ReportMetric(3*writers*requestsEach/times[0].Seconds(), "on-disk/s")
+	b.ReportMetric(3*writers*requestsEach/times[1].Seconds(), "streamed/s")
+	b.ReportMetric(0, "ns/op")
+}
+
+func timeWriters(b *testing.B, streamed bool) (took time.Duration) {
+	h := hosttest.New(b, "")
+	withJournal(b, h.Paths, func(j *journal.Journal) {
+		ctx, stop := context.WithCancel(b.Context())
+		defer stop()
+		var reached atomic.Uint64
+		var streaming, writing errgroup.Group
+		if streamed {
+			s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, 0)
+			must(b, err)
+			streaming.Go(func() error { return s.Run(ctx, func(e *events.Event) { reached.Store(e.Seq) }) })
+		}
+		start := time.Now()
+		for w := range writers {
+			service := fmt.Sprint("service", w)
+			writing.Go(func() (err error) {
+				for i := 0; i < requestsEach && err == nil; i++ {
+					es := restartEvents(service)
+					err = errors.Join(j.Append(es[0]), j.Append(es[1]), j.Append(es[2]))
 				}
-				b.ResetTimer()
-				for w := range writers {
-					service := fmt.Sprint("service", w)
-					writing.Go(func() (err error) {
-						for i := 0; i < requests && err == nil; i++ {
-							es := restartEvents(service)
-							err = errors.Join(j.Append(es[0]), j.Append(es[1]), j.Append(es[2]))
-						}
-						return err
-					})
-				}
-				must(b, writing.Wait())
-				for _, last := j.Bounds(); goal != "on disk" && reached.Load() < last; {
-					<-time.After(time.Millisecond)
-				}
-				b.ReportMetric(3*writers*requests/b.Elapsed().Seconds(), "events/s")
-				stop()
-				must(b, streaming.Wait())
+				return err
 			})
-		})
-	}
+		}
+		must(b, writing.Wait())
+		for _, last := j.Bounds(); streamed && reached.Load() < last; {
+			<-time.After(time.Millisecond)
+		}
+		took = time.Since(start)
+		stop()
+		must(b, streaming.Wait())
+	})
+	return took
 }
 
 // BenchmarkVerify times sermo verify-audit beside one core that only takes the
