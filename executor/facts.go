@@ -65,11 +65,18 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 
 	t.service = t.backend(t.spec)
 	t.service.Waiting = t.waitFor
+	var tracing sync.WaitGroup
+	if t.spec.Unit != "" { // systemd answers both sets of questions in one go
+		tracing.Go(func() { t.service.Trace(ctx, action) })
+	}
 	var err error
-	switch t.before, err = t.observe(t.service); {
-	case err != nil:
+	t.before, err = t.observe(t.service)
+	if tracing.Wait(); err == nil && !dry {
+		err = t.recordChange(t.spec.Name, t.before)
+	}
+	if err != nil {
 		f.Obstacle = "cannot tell what state it is in: " + err.Error()
-	default:
+	} else {
 		f.Obstacle = t.service.Obstacle(ctx, action, t.before)
 	}
 	if f.Obstacle == "" {

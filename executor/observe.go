@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sermo/events"
+	"sermo/executor/backend"
 	"sermo/executor/proc"
 	"sermo/projector"
 )
@@ -39,21 +40,33 @@ func (x *Executor) Look(service string) {
 // look records what has changed without a request: the main process, stale locks
 // and orphans that have gone. It runs on the service's worker.
 func (x *Executor) look(service string) error {
-	err := errors.Join(x.recordChange(service), x.tendLocks(service), x.tendOrphans(service))
+	return errors.Join(x.lookAtMain(service), x.tend(service))
+}
+
+// tend is the part of look that does not ask the back end.
+func (x *Executor) tend(service string) error {
+	err := errors.Join(x.tendLocks(service), x.tendOrphans(service))
 	x.watch(service)
 	x.recoverService(service)
 	return err
 }
 
-func (x *Executor) recordChange(service string) error {
+func (x *Executor) lookAtMain(service string) error {
 	spec, _ := x.Config().Service(service)
 	if spec == nil {
 		return nil
 	}
 	status, err := x.observe(x.backend(spec))
-	history := x.History(service)
-	if err != nil || status.Pending != "" || status.State == history.State && status.Main == history.Main {
+	if err != nil {
 		return nil //nolint:nilerr // not knowing is no change, and the gate refuses on it
+	}
+	return x.recordChange(service, status)
+}
+
+func (x *Executor) recordChange(service string, status backend.Status) error {
+	history := x.History(service)
+	if status.Pending != "" || status.State == history.State && status.Main == history.Main {
+		return nil
 	}
 	e := &events.Event{Type: events.Observed, Service: service, State: status.State, Process: status.Main, Message: status.Ending}
 	if status.OnPurpose {

@@ -69,7 +69,11 @@ func (t *turn) decideAndAct(ctx context.Context, job *Job) []*events.Event {
 				return t.broke(fmt.Errorf("cannot take the operation lock: %w", err))
 			}
 			defer func() { _ = t.ops.Remove(service, lock.DefaultName) }()
-			if err := t.look(service); err != nil {
+			look := t.look
+			if t.spec != nil && proc.Alive(t.History(service).Main) { // any lesser change shows when the facts are gathered
+				look = t.tend
+			}
+			if err := look(service); err != nil {
 				return t.broke(err)
 			}
 		}

@@ -21,6 +21,9 @@ func (s *Service) dependents(ctx context.Context, action events.Action) (_ []str
 	return s.affected, err
 }
 
+// Trace asks ahead of time what Reaches will need, which reports any failure.
+func (s *Service) Trace(ctx context.Context, action events.Action) { _, _ = s.dependents(ctx, action) }
+
 // Reach is what the init system would do to another unit or script on the way.
 type Reach struct {
 	Job    string
