@@ -37,7 +37,13 @@ var ErrMalformed = errors.New("not a well-formed event")
 // It checks the structure of the object but not every value in it. So that no
 // JSON parser can read a head differently, it refuses a head field that is
 // repeated or escaped, and a key with anything but a to z, digits and "_".
-func Peek(line []byte, h *Head) error {
+func Peek(line []byte, h *Head) error { return peek(line, h, false) }
+
+// PeekStart is Peek for seq, type, request and service alone, in a line that the
+// journal has written and so begins with those. It does not look at the rest.
+func PeekStart(line []byte, h *Head) error { return peek(line, h, true) }
+
+func peek(line []byte, h *Head, onlyStart bool) error {
 	*h = Head{}
 	var seq []byte
 	i := skipSpace(line, 0)
@@ -78,6 +84,10 @@ func Peek(line []byte, h *Head) error {
 		}
 		if *field = line[start:end]; !plain && (bytes.IndexByte(*field, '\\') >= 0 || !utf8.Valid(*field)) {
 			return ErrMalformed
+		}
+		if onlyStart && field == &h.Service {
+			h.Seq = number(seq)
+			return nil
 		}
 	}
 	h.Seq = number(seq)

@@ -53,7 +53,7 @@ func (w *writer) write(ctx context.Context, block []byte) error {
 	w.unconfirmed += len(block)
 	var h events.Head
 	for line := range events.Lines(block) {
-		if err := events.Peek(line, &h); err != nil {
+		if err := events.PeekStart(line, &h); err != nil {
 			return err
 		}
 		if block = block[len(line)+1:]; len(block) == 0 && w.unconfirmed > w.slack {

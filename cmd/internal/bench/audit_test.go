@@ -77,26 +77,35 @@ func BenchmarkCommit(b *testing.B) {
 	})
 }
 
-const writers, requestsEach = 512, 300
+const (
+	writers, requestsEach = 512, 300
+	written               = 3 * writers * requestsEach
+)
 
 // BenchmarkWriters has 512 writers append one event at a time, and counts until the
-// last is on disk, or has also come through the stream to the daemon's consumer.
+// last is on disk, or in the stream as well, or until a consumer has decoded them all.
 func BenchmarkWriters(b *testing.B) {
-	times := race(7, func() time.Duration { return timeWriters(b, false) }, func() time.Duration { return timeWriters(b, true) })
-	b.ReportMetric(3*writers*requestsEach/times[0].Seconds(), "on-disk/s")
-	b.ReportMetric(3*writers*requestsEach/times[1].Seconds(), "streamed/s")
+	times := race(7,
+		func() time.Duration { return timeWriters(b, false, 0) },
+		func() time.Duration { return timeWriters(b, true, written) },
+		func() time.Duration { return timeWriters(b, true, 0) })
+	for i, unit := range []string{"on-disk/s", "in-stream/s", "consumed/s"} {
+		b.ReportMetric(written/times[i].Seconds(), unit)
+	}
 	b.ReportMetric(0, "ns/op")
 }
 
-func timeWriters(b *testing.B, streamed bool) (took time.Duration) {
-	h := hosttest.New(b, "")
+// timeWriters has the stream's consumer pass over the first unread events.
+func timeWriters(b *testing.B, streamed bool, unread uint64) (took time.Duration) {
+	h := hosttest.At(b.TempDir())
+	defer func() { must(b, errors.Join(h.Close(), os.RemoveAll(h.Dir))) }()
 	withJournal(b, h.Paths, func(j *journal.Journal) {
 		ctx, stop := context.WithCancel(b.Context())
 		defer stop()
 		var reached atomic.Uint64
 		var streaming, writing errgroup.Group
 		if streamed {
-			s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, 0)
+			s, err := stream.Open(stream.Options{Dir: h.Paths.State.Join("stream"), Log: j}, unread)
 			must(b, err)
 			streaming.Go(func() error { return s.Run(ctx, func(e *events.Event) { reached.Store(e.Seq) }) })
 		}
