@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"net/url"
 
 	"sermo/cmd/internal/api"
@@ -17,7 +16,7 @@ import (
 
 func auditCheckpoint(c *cli.Call) func([]string) error {
 	return func([]string) error {
-		head, err := cli.Ask[api.Checkpoint](c, http.MethodGet, "/v1/audit/checkpoint", nil)
+		head, err := cli.Ask[api.Checkpoint](c, api.GET, "/v1/audit/checkpoint", nil)
 		if err == nil {
 			c.Printf("%s", head.Note)
 		}
@@ -27,7 +26,7 @@ func auditCheckpoint(c *cli.Call) func([]string) error {
 
 func auditProve(c *cli.Call) func([]string) error {
 	return func(args []string) error {
-		proof, err := c.Open(http.MethodGet, "/v1/audit/proof/"+url.PathEscape(args[0]), nil)
+		proof, err := c.Open(api.GET, "/v1/audit/proof/"+url.PathEscape(args[0]), nil)
 		if err != nil {
 			return err
 		}
@@ -57,7 +56,7 @@ func auditKeygen(c *cli.Call) func([]string) error {
 
 func auditRotate(c *cli.Call) func([]string) error {
 	return func([]string) error {
-		e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/audit/rotate", nil)
+		e, err := cli.Ask[events.Event](c, api.POST, "/v1/audit/rotate", nil)
 		if err == nil {
 			c.Printf("from event %d, %s\nthe old key is destroyed, and the first public key still verifies the whole log\n", e.Seq, e.Message)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 
 func capabilities(c *cli.Call) func([]string) error {
 	return func([]string) error {
-		reply, err := cli.Ask[api.Capabilities](c, http.MethodGet, "/v1/capabilities", nil)
+		reply, err := cli.Ask[api.Capabilities](c, api.GET, "/v1/capabilities", nil)
 		if err != nil {
 			return err
 		}
@@ -51,7 +50,7 @@ func policy(c *cli.Call) func([]string) error {
 				Name string
 				config.Permission
 			}
-		}](c, http.MethodGet, "/v1/policy", nil)
+		}](c, api.GET, "/v1/policy", nil)
 		if err != nil {
 			return err
 		}
@@ -101,7 +100,7 @@ func call(c *cli.Call) func([]string) error {
 			}
 			body.Args[name] = value
 		}
-		called, err := cli.Ask[api.Called](c, http.MethodPost, "/v1/calls", body)
+		called, err := cli.Ask[api.Called](c, api.POST, "/v1/calls", body)
 		switch {
 		case err != nil:
 			return err

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"net/http"
 	"os"
 	"os/exec"
-	"strings"
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
@@ -59,14 +57,14 @@ func checkRest(cfg *config.Config) error {
 		check.Args = append(check.Args, "--config", cfg.File)
 	}
 	if said, err := check.CombinedOutput(); err != nil {
-		return &api.Error{Status: http.StatusUnprocessableEntity, Message: strings.TrimSpace(strings.TrimPrefix(string(said), "sermod: "))}
+		return api.Misconfigured(said)
 	}
 	return nil
 }
 
 func configReload(c *cli.Call) func([]string) error {
 	return func([]string) error {
-		reply, err := cli.Ask[api.Configured](c, http.MethodPost, "/v1/config/reload", nil)
+		reply, err := cli.Ask[api.Configured](c, api.POST, "/v1/config/reload", nil)
 		if err == nil && reply.Changed {
 			c.Printf("reloaded, %s\n", events.Count(reply.Services, "service"))
 		} else if err == nil {

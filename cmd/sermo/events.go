@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
+	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
 	"sermo/config"
 	"sermo/events"
@@ -80,7 +80,7 @@ func parseSince(text string) (time.Time, error) {
 // eachLine hands on the lines of a streamed answer, each with its newline, and
 // flushes the output whenever it would otherwise wait.
 func eachLine(c *cli.Call, path string, handle func(line []byte) error) error {
-	answer, err := c.Open(http.MethodGet, path, nil)
+	answer, err := c.Open(api.GET, path, nil)
 	if err != nil {
 		return err
 	}

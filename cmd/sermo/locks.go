@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"syscall"
@@ -34,7 +33,7 @@ func lock(c *cli.Call) func([]string) error {
 		if len(command) > 0 {
 			return runLocked(c, l, command)
 		}
-		e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/lock", l)
+		e, err := cli.Ask[events.Event](c, api.POST, "/v1/lock", l)
 		if err == nil {
 			c.Printf("%s: lock %q taken for %s\n", e.Service, e.Lock.Name, events.Span(e.Lock.TTL))
 		}
@@ -50,7 +49,7 @@ func runLocked(c *cli.Call, l *api.Lock, command []string) error {
 		return cli.Usagef("cannot run the command: %w", err)
 	}
 	l.Owned, c.JSON = true, false // standard output is the command's
-	if _, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/lock", l); err != nil {
+	if _, err := cli.Ask[events.Event](c, api.POST, "/v1/lock", l); err != nil {
 		return err
 	}
 	return fmt.Errorf("cannot run %s: %w", program, syscall.Exec(program, command, os.Environ()))
@@ -60,7 +59,7 @@ func release(c *cli.Call) func([]string) error {
 	l := lockFlags(c)
 	return func(args []string) error {
 		l.Service = args[0]
-		e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/release", l)
+		e, err := cli.Ask[events.Event](c, api.POST, "/v1/release", l)
 		if err == nil {
 			c.Printf("%s: lock %q released\n", e.Service, e.Lock.Name)
 		}
@@ -73,7 +72,7 @@ func freeze(verb string) func(*cli.Call) func([]string) error {
 		var f api.Reason
 		c.Flags.StringVar(&f.Reason, "reason", "", "say why, for the log")
 		return func([]string) error {
-			e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/"+verb, f)
+			e, err := cli.Ask[events.Event](c, api.POST, "/v1/"+verb, f)
 			if err == nil && e.Type == events.Frozen {
 				c.Printf("frozen: only operators' own requests pass until sermo unfreeze\n")
 			} else if err == nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -26,7 +25,7 @@ func propose(c *cli.Call) func([]string) error {
 			return cli.Usagef("%s", err)
 		}
 		body.DryRun = body.DryRun || cli.DryRunByEnvironment()
-		plan, err := cli.Ask[projector.Plan](c, http.MethodPost, "/v1/plans", body)
+		plan, err := cli.Ask[projector.Plan](c, api.POST, "/v1/plans", body)
 		if err != nil {
 			return err
 		}
@@ -46,13 +45,13 @@ func plans(c *cli.Call) func([]string) error {
 	all := c.Flags.Bool("all", false, "with ID, list everything that each step would touch")
 	return func(args []string) error {
 		if len(args) == 1 {
-			plan, err := cli.Ask[projector.Plan](c, http.MethodGet, fmt.Sprint(planPath(args[0]), "?all=", *all), nil)
+			plan, err := cli.Ask[projector.Plan](c, api.GET, fmt.Sprint(planPath(args[0]), "?all=", *all), nil)
 			if err == nil {
 				c.Printf("%s", api.DescribePlan(plan))
 			}
 			return err
 		}
-		reply, err := cli.Ask[api.Plans](c, http.MethodGet, "/v1/plans", nil)
+		reply, err := cli.Ask[api.Plans](c, api.GET, "/v1/plans", nil)
 		if err != nil {
 			return err
 		}
@@ -115,7 +114,7 @@ func reject(c *cli.Call) func([]string) error {
 	var body api.Reason
 	c.Flags.StringVar(&body.Reason, "reason", "", "say why, for the log and for whoever proposed it")
 	return func(args []string) error {
-		plan, err := cli.Ask[projector.Plan](c, http.MethodPost, planPath(args[0])+"/reject", body)
+		plan, err := cli.Ask[projector.Plan](c, api.POST, planPath(args[0])+"/reject", body)
 		if err == nil {
 			c.Printf("plan %s: rejected\n", plan.ID)
 		}
@@ -125,16 +124,16 @@ func reject(c *cli.Call) func([]string) error {
 
 func execute(c *cli.Call) func([]string) error {
 	return func(args []string) error {
-		method, path := http.MethodPost, planPath(args[0])+"/execute"
+		method, path := api.POST, planPath(args[0])+"/execute"
 		if cli.DryRunByEnvironment() {
-			method, path = http.MethodGet, planPath(args[0])
+			method, path = api.GET, planPath(args[0])
 			defer c.Printf("this was a dry run, and nothing was executed\n")
 		}
 		plan, err := cli.Ask[projector.Plan](c, method, path, nil)
 		if err != nil {
 			return err
 		}
-		if c.Printf("%s", api.DescribePlan(plan)); method == http.MethodGet {
+		if c.Printf("%s", api.DescribePlan(plan)); method == api.GET {
 			return nil
 		}
 		return exitFor(plan.Result)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -26,7 +25,7 @@ func request(c *cli.Call) func([]string) error {
 	return func(args []string) error {
 		r.Action, r.Service = events.Action(args[0]), args[1]
 		if r.DryRun = r.DryRun || cli.DryRunByEnvironment(); r.DryRun {
-			verdict, err := cli.Ask[api.Called](c, http.MethodPost, "/v1/requests", r)
+			verdict, err := cli.Ask[api.Called](c, api.POST, "/v1/requests", r)
 			if err != nil {
 				return err
 			}
@@ -61,7 +60,7 @@ func await(c *cli.Call, r api.Request) (*events.Event, error) {
 		}
 		return err
 	}
-	answer, err := c.Open(http.MethodPost, "/v1/requests", r)
+	answer, err := c.Open(api.POST, "/v1/requests", r)
 	if err != nil {
 		return nil, withAdvice(err)
 	}
@@ -142,7 +141,7 @@ func printOutcome(c *cli.Call, e *events.Event) {
 
 func printAftermath(c *cli.Call, e *events.Event) {
 	var uptime time.Duration
-	if now, err := cli.Ask[projector.Status](c, http.MethodGet, statusPath(e.Service), nil); err == nil && now.PID == e.PID {
+	if now, err := cli.Ask[projector.Status](c, api.GET, statusPath(e.Service), nil); err == nil && now.PID == e.PID {
 		uptime = now.Uptime
 	}
 	if e.Result.Refused() && e.State != events.Unknown {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,7 +67,7 @@ func eval(c *cli.Call) func([]string) error {
 		if err == nil {
 			e, err = decide(c, q)
 		}
-		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.ExitCode() == api.ExitUsage {
 			return err
 		} else if err != nil {
 			e = undecided(err)

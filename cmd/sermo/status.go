@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -21,7 +20,7 @@ func status(c *cli.Call) func([]string) error {
 		case len(args) == 0:
 			return c.Relay("/v1/status?format=text")
 		}
-		s, err := cli.Ask[projector.Status](c, http.MethodGet, statusPath(args[0]), nil)
+		s, err := cli.Ask[projector.Status](c, api.GET, statusPath(args[0]), nil)
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -54,7 +53,7 @@ func unlockKey(c *cli.Call) func([]string) error {
 }
 
 func listUnlocks(c *cli.Call) error {
-	reply, err := cli.Ask[api.Unlocks](c, http.MethodGet, "/v1/unlocks", nil)
+	reply, err := cli.Ask[api.Unlocks](c, api.GET, "/v1/unlocks", nil)
 	if err != nil {
 		return err
 	}
@@ -73,7 +72,7 @@ func revokeUnlock(c *cli.Call, id string) error {
 	if strings.HasPrefix(id, events.UnlockPrefix) {
 		id = events.Digest(id)
 	}
-	e, err := cli.Ask[events.Event](c, http.MethodPost, "/v1/unlocks/"+url.PathEscape(id)+"/revoke", nil)
+	e, err := cli.Ask[events.Event](c, api.POST, "/v1/unlocks/"+url.PathEscape(id)+"/revoke", nil)
 	if err == nil {
 		c.Printf("revoked key %.12s, for %s\n", e.Unlock.ID, e.Unlock.Rule)
 	}

@@ -132,7 +132,7 @@ func (r *run) follow(ctx context.Context, plan *projector.Plan, while events.Typ
 	if while == events.Proposed {
 		query["type"] = config.Strings([]events.Type{events.Approved, events.Rejected, events.Expired})
 	}
-	feed, err := r.box.Client().Open(ctx, http.MethodGet, "/v1/events?"+query.Encode(), nil)
+	feed, err := r.box.Client().Open(ctx, api.GET, "/v1/events?"+query.Encode(), nil)
 	if err != nil {
 		return false, err
 	}

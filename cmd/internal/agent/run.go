@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"sermo/cmd/internal/api"
@@ -108,7 +107,7 @@ func Run(ctx context.Context, client *api.Client, s Settings, goal string, h Hoo
 	r.show(KindStarted, fmt.Sprintf("run %s, with %s %s", id, choice.Provider, choice.Model), nil)
 	r.box.Settle(func() { r.show(KindProblem, "sermod does not answer; waiting for it", nil) })
 	// A daemon that was started on demand stays only while it has a client.
-	if hold, err := r.box.Client().Open(ctx, http.MethodGet, "/v1/events?follow=true&last=1&type=run", nil); err == nil {
+	if hold, err := r.box.Client().Open(ctx, api.GET, "/v1/events?follow=true&last=1&type=run", nil); err == nil {
 		defer hold.Close()
 	}
 

@@ -78,13 +78,5 @@ type Checkpoint struct {
 	Note   string `json:"note"`
 }
 
-// Error is the body of every answer whose status is not 200.
-type Error struct {
-	Message string `json:"error"`
-	Status  int    `json:"status"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
 // RoleHeader gives up all rights beyond an agent's for one call. Its value is "agent".
 const RoleHeader = "Sermo-Role"

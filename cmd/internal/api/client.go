@@ -1,15 +1,12 @@
 package api
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"syscall"
 
 	"sermo/config"
@@ -30,12 +27,12 @@ var (
 
 // Get decodes the answer at path into reply.
 func (c *Client) Get(ctx context.Context, path string, reply any) error {
-	return c.call(ctx, http.MethodGet, path, nil, reply)
+	return c.call(ctx, GET, path, nil, reply)
 }
 
 // Post sends body to path and decodes the answer into reply.
 func (c *Client) Post(ctx context.Context, path string, body, reply any) error {
-	return c.call(ctx, http.MethodPost, path, body, reply)
+	return c.call(ctx, POST, path, body, reply)
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body, reply any) error {
@@ -50,38 +47,25 @@ func (c *Client) call(ctx context.Context, method, path string, body, reply any)
 // Open makes a call and returns the body of its answer, to be read as it comes.
 // If the daemon refuses, the error is an *Error.
 func (c *Client) Open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
-	var payload []byte
-	if body != nil {
-		var err error
-		if payload, err = json.Marshal(body); err != nil {
-			return nil, err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://sermo"+path, bytes.NewReader(payload))
+	conn, err := c.connect(ctx) // first, so that the daemon wakes while the call is written
 	if err != nil {
 		return nil, err
 	}
-	if request.Close = true; c.AsAgent {
-		request.Header.Set(RoleHeader, "agent")
-	}
-	conn, err := c.connect(ctx)
+	call, err := formatCall(method, path, c.AsAgent, body)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, conn.Close())
 	}
 	answer := &answer{conn: conn, forget: context.AfterFunc(ctx, func() { _ = conn.Close() })}
-
-	// One call on one connection needs none of http.Transport, whose goroutines
-	// cost a short-lived program more than the call itself.
-	_ = request.Write(conn)                                            // a daemon that refuses early has still answered
-	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // that would read a follow to its end; answer closes conn
-	if err != nil {
+	_, _ = conn.Write(call) // a daemon that refuses early has still answered
+	var status int
+	if status, answer.body, err = readAnswer(conn); err != nil {
 		return nil, errors.Join(ErrLost, answer.Close())
 	}
-	if answer.body = response.Body; response.StatusCode == http.StatusOK {
+	if status == 200 {
 		return answer, nil
 	}
 	defer answer.Close()
-	refusal := &Error{Status: response.StatusCode, Message: "sermod answered " + response.Status + "; it may be older than this sermo"}
+	refusal := &Error{Status: status, Message: fmt.Sprintf("sermod answered %d; it may be older than this sermo", status)}
 	_ = json.NewDecoder(answer).Decode(refusal)
 	return nil, refusal
 }

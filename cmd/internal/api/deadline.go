@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"sermo/events"
@@ -30,12 +29,12 @@ func (c *Client) Within(limit time.Duration) Timed { return Timed{client: c, lim
 
 // Get is Client.Get.
 func (t Timed) Get(ctx context.Context, path string, reply any) error {
-	return t.call(ctx, http.MethodGet, path, nil, reply)
+	return t.call(ctx, GET, path, nil, reply)
 }
 
 // Post is Client.Post.
 func (t Timed) Post(ctx context.Context, path string, body, reply any) error {
-	return t.call(ctx, http.MethodPost, path, body, reply)
+	return t.call(ctx, POST, path, body, reply)
 }
 
 func (t Timed) call(ctx context.Context, method, path string, body, reply any) error {

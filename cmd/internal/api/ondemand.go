@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,18 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
-
-// Exit codes of sermo and sermod, from sysexits.h where it has one.
-const (
-	ExitFailed     = 1
-	ExitNotAllowed = 2
-	ExitNotRunning = 3
-	ExitUsage      = 64
-	ExitNoDaemon   = 69
-	ExitBlocked    = 75 // from sermod: another daemon has the folders
-	ExitForbidden  = 77
-	ExitConfig     = 78
 )
 
 // Sibling finds another of sermo's programs: beside this one, or else on PATH.
@@ -91,12 +78,12 @@ func (c *Client) spawn() error {
 		go func() { _ = daemon.Wait() }()
 		return nil
 	}
-	message := strings.TrimSpace(strings.TrimPrefix(string(said), "sermod: "))
+	refusal := Misconfigured(said)
 	switch exit, _ := errors.AsType[*exec.ExitError](daemon.Wait()); {
 	case exit != nil && exit.ExitCode() == ExitBlocked:
 		return nil
 	case exit != nil && exit.ExitCode() == ExitConfig:
-		return &Error{Status: http.StatusUnprocessableEntity, Message: message}
+		return refusal
 	}
-	return fmt.Errorf("%w, and cannot start it: %s", ErrNoDaemon, message)
+	return fmt.Errorf("%w, and cannot start it: %s", ErrNoDaemon, refusal.Message)
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -87,18 +86,7 @@ func Main(groups []Group, args []string) int {
 
 func exitCode(err error) int {
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		switch refusal.Status {
-		case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge:
-			return api.ExitUsage
-		case http.StatusForbidden:
-			return api.ExitForbidden
-		case http.StatusConflict, http.StatusTooManyRequests, http.StatusInsufficientStorage:
-			return api.ExitBlocked
-		case http.StatusUnprocessableEntity:
-			return api.ExitConfig
-		case http.StatusServiceUnavailable:
-			return api.ExitNoDaemon
-		}
+		return refusal.ExitCode()
 	}
 	_, usage := errors.AsType[UsageError](err)
 	_, misconfigured := errors.AsType[*config.Error](err)
@@ -263,7 +251,7 @@ func (c *Call) Open(method, path string, body any) (io.ReadCloser, error) {
 
 // Relay prints the daemon's answer at path as it comes.
 func (c *Call) Relay(path string) error {
-	answer, err := c.Open(http.MethodGet, path, nil)
+	answer, err := c.Open(api.GET, path, nil)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -123,7 +122,7 @@ func (b *Box) events(ctx context.Context, q eventQuery) ([]briefEvent, error) {
 	query := url.Values{"service": {q.Service}, "type": q.Types, "request": {q.Request}, "last": {strconv.Itoa(cmp.Or(q.Limit, 30))}}
 	ctx, cancel := context.WithTimeout(ctx, api.Slow)
 	defer cancel()
-	answer, err := b.client.Open(ctx, http.MethodGet, "/v1/events?"+query.Encode(), nil)
+	answer, err := b.client.Open(ctx, api.GET, "/v1/events?"+query.Encode(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -53,7 +52,7 @@ type link struct {
 
 func (l *link) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	answer, err := l.client.Open(ctx, http.MethodGet, fmt.Sprint("/v1/events?follow=true&last=", history), nil)
+	answer, err := l.client.Open(ctx, api.GET, fmt.Sprint("/v1/events?follow=true&last=", history), nil)
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,12 @@
 package tui
 
 import (
-	"net/http"
 	"net/url"
 	"slices"
 
 	tea "charm.land/bubbletea/v2"
 
+	"sermo/cmd/internal/api"
 	"sermo/events"
 )
 
@@ -48,7 +48,7 @@ func (t *story) load() tea.Cmd {
 }
 
 func (t *story) fetch(request string) ([]row, error) {
-	answer, err := t.screen.client.Open(t.screen.ctx, http.MethodGet, "/v1/events?request="+url.QueryEscape(request), nil)
+	answer, err := t.screen.client.Open(t.screen.ctx, api.GET, "/v1/events?request="+url.QueryEscape(request), nil)
 	if err != nil {
 		return nil, err
 	}
