@@ -66,6 +66,9 @@ func (s *Stream) compare(ctx context.Context, n *session) error {
 	if err != nil {
 		return err
 	}
+	if h := new(events.Head); events.Peek(newest.Data, h) != nil || h.Seq != n.last { // which is no evidence against the journal
+		return fmt.Errorf("its message %d is not that event", n.last)
+	}
 	if n.last > last {
 		return fmt.Errorf("%w: it has event %d, and the journal ends at %d", ErrAhead, n.last, last)
 	}

@@ -224,6 +224,21 @@ func TestLargeEventsNeedNoRebuild(t *testing.T) {
 	check(t, err)
 }
 
+// A damaged store can number its messages wrongly, and the daemon be killed before it has noticed.
+func TestMisnumberedStoreIsNotAhead(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.flow(10)
+	r.stop()
+	s, err := Open(Options{Dir: r.dir, Log: r.journal}, r.last())
+	check(t, err)
+	_, err = s.session.js.Publish(t.Context(), "sermo.observed._", []byte(`{"seq":3,"type":"observed"}`))
+	check(t, err)
+	s.session.server.Close()
+	r.start()
+	r.flow(1)
+}
+
 func TestStreamAheadOfTheJournal(t *testing.T) {
 	r := newRig(t)
 	r.start()

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -43,7 +44,9 @@ func (w *writer) create(ctx context.Context, origin string, first uint64, storag
 		config.PersistMode = jetstream.AsyncPersistMode
 	}
 	w.last = first - 1
-	w.stream, err = w.js.CreateStream(ctx, config)
+	if w.stream, err = w.js.CreateStream(ctx, config); err == nil && w.stream.CachedInfo().State.LastSeq != w.last {
+		return errors.New("it has taken over the messages of a store whose settings were lost")
+	}
 	return err
 }
 
