@@ -87,7 +87,12 @@ func (x *Executor) Release(e *events.Event) (err error) {
 	})
 }
 
+// dropLock ends a lock, which blocks until e is recorded. If the log holds it the
+// file goes first, so that whoever hears of e finds no trace of it.
 func (x *Executor) dropLock(e *events.Event) error {
+	if _, logged := x.History(e.Service).Locks[e.Lock.Name]; logged {
+		_ = x.locks.Remove(e.Service, e.Lock.Name) // a failure shows below
+	}
 	if err := x.Record(e); err != nil {
 		return err
 	}
