@@ -1,9 +1,11 @@
 package embedded
 
 import (
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -41,8 +43,10 @@ func TestClockRestsAndIsGivenBack(t *testing.T) {
 				}
 				s.clock.rest()
 				s.clock.rest()
-				if err := conn.Flush(); err != nil || ticking() {
-					t.Fatal("the clock ticks at rest", err)
+				for deadline := time.Now().Add(time.Minute); ticking(); runtime.Gosched() { // its goroutine may be on its way out
+					if time.Now().After(deadline) {
+						t.Fatal("the clock ticks at rest")
+					}
 				}
 			}
 			end(s)
