@@ -122,7 +122,7 @@ func TestTUIAudit(t *testing.T) {
 	p.see("› .* verdict +db +start", "3 newer", "!stop ok")
 	p.press("Enter").see("^ request 0", "by root .*: first", "pass  lock", "start ok")
 	p.press("3", "End").see("› .* stop ok")
-	p.press("/").write("outcome db").press("Enter").see("2 matching", "!requested", "v verify")
+	p.press("/").write("outcome start").press("Enter").see("2 matching", "!stop ok", "!requested", "v verify")
 
 	h.Sermo(t, "audit-keygen", "--out", "other")
 	openTUI(t, h, "--pubkey", "other.pub").press("3").see("✗ NOT VERIFIED")
