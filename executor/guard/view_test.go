@@ -25,7 +25,7 @@ func must(t *testing.T, err error) {
 func TestLinksAreFollowedInTheCallersMountsWithinALimit(t *testing.T) {
 	fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	if err != nil || os.Geteuid() != 0 {
-		t.Skip("needs root and FUSE")
+		t.Fatal("this test needs root and FUSE:", err)
 	}
 	defer fuse.Close() // which frees the look-ups that were left behind
 	dir := t.TempDir()
