@@ -8,13 +8,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // An unpacked tree is a package, checkout or environment that its tool takes for
 // whole as long as it is there. A file deleted from one is never fetched again.
 var (
 	// treeFolder matches the names that package managers give such trees; Go's are NAME@v1.2.3.
-	treeFolder = regexp.MustCompile(`^(node_modules|(site|dist)-packages|archive-v\d+|.+@v\d+\.\d.*)$`)
+	treeFolder = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(node_modules|(site|dist)-packages|archive-v\d+|.+@v\d+\.\d.*)$`)
+	})
 	// treeMarks are the names that stand at the top of one.
 	treeMarks = strings.Fields(`.git .hg .svn HEAD .cargo-ok .rustc_info.json Cargo.toml go.mod package.json composer.json
 		pyvenv.cfg pyproject.toml setup.py conda-meta INSTALLATION_COMPLETE DO_NOT_BUILD_HERE LICENSE LICENSE.txt LICENSE.md COPYING`)
@@ -22,7 +25,7 @@ var (
 
 // isTree reports whether a folder, with this name and these entries, is an unpacked tree.
 func isTree(name string, entries []fs.DirEntry) bool {
-	return treeFolder.MatchString(name) || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+	return treeFolder().MatchString(name) || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		return slices.Contains(treeMarks, entry.Name()) || strings.HasSuffix(entry.Name(), ".dist-info")
 	})
 }
