@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"sermo/config"
-
 	"github.com/godbus/dbus/v5"
+
+	"sermo/config"
 )
 
 const (
