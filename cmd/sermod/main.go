@@ -16,10 +16,11 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor/capability"
+	"sermo/executor/output"
 )
 
 func main() {
-	if capability.ChildMain() {
+	if capability.ChildMain() || output.RelayMain() {
 		return
 	}
 	var o daemon.Options

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -48,13 +46,14 @@ func (d direct) members(context.Context) ([]proc.Info, error) { return d.main.me
 func (d direct) start(ctx context.Context) error {
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	out, err := d.openLog()
+	c := d.command(d.spec.Command)
+	out, err := d.openOutput(ctx, c)
 	if err != nil {
 		return err
 	}
-	defer out.Close()
 	printed := d.Printed()
-	main, err := d.main.spawn(d.command(d.spec.Command), out)
+	main, err := d.main.spawn(c, out)
+	_ = out.Close()
 	if err != nil {
 		return err
 	}
@@ -68,19 +67,6 @@ func (d direct) start(ctx context.Context) error {
 		return Explained(what, printed())
 	}
 	return nil
-}
-
-// openLog gives the log to the service's user, who may open it again as /dev/stderr.
-func (s *Service) openLog() (*os.File, error) {
-	out, err := s.log.Open()
-	if err != nil || s.spec.User == "" {
-		return out, err
-	}
-	if account, err := s.spec.User.Lookup(); err == nil {
-		uid, _ := strconv.Atoi(account.Uid)
-		_ = out.Chown(uid, -1)
-	}
-	return out, nil
 }
 
 func (d direct) stop(context.Context) error {

@@ -25,7 +25,8 @@ type Service struct {
 	main   *tracker
 	family proc.Family
 	log    *output.Log
-	notes  []string // for the outcome
+	relay  *proc.Handle // the newest that this request started
+	notes  []string     // for the outcome
 
 	affected []string // see dependents
 	traced   bool
@@ -146,15 +147,6 @@ func (s *Service) WhileRunning(ctx context.Context) (context.Context, context.Ca
 	return ctx, cancel
 }
 
-// Printed returns a function that gives what the service has printed since this call.
-func (s *Service) Printed() func() string {
-	if unit, ok := s.driver.(systemd); ok {
-		return unit.printed()
-	}
-	from := s.log.End()
-	return func() string { return s.log.Since(from) }
-}
-
 // command prepares argv to run as part of the service.
 func (s *Service) command(argv config.Argv) proc.Command {
 	return proc.Command{Argv: argv, Runs: s.spec.Runs, Family: s.family}
@@ -167,7 +159,7 @@ func (s *Service) control(ctx context.Context, argv config.Argv) error {
 }
 
 func (s *Service) supervise(ctx context.Context, c proc.Command) error {
-	out, err := s.openLog()
+	out, err := s.openOutput(ctx, c)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 // Package output keeps what services print.
 //
-// A service writes straight to its file, so it neither waits for the daemon nor
+// As a rule a service writes straight to its file, so it neither waits for the daemon nor
 // loses a line when the daemon is away. Rotation copies the start of that file
 // out and then cuts it off in place, which is safe against concurrent appends.
 package output

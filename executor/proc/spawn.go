@@ -19,12 +19,13 @@ import (
 // DefaultPath is where programs are looked for, unless a service sets PATH.
 const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Command is a program to start. It gets a session of its own, no input, and
+// Command is a program to start. It gets a session of its own, and
 // nothing from the daemon's environment.
 type Command struct {
 	Argv   config.Argv
 	Runs   config.Runs
 	Family Family
+	Input  *os.File // by default it has none
 }
 
 // Spawn starts the command with both its outputs on out. onExit may be nil.
@@ -62,6 +63,9 @@ func (c Command) spawn(out *os.File, onExit func()) (*Handle, error) {
 	}
 	defer unix.Close(null)
 	attr.Files = []uintptr{uintptr(null), out.Fd(), out.Fd()}
+	if c.Input != nil {
+		attr.Files[0] = c.Input.Fd()
+	}
 	if c.Family.Cgroup.Make() {
 		fd, err := unix.Open(string(c.Family.Cgroup), unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
