@@ -15,6 +15,7 @@ type Head struct {
 	Type, Request, Service, Action []byte
 	Approved, Result               []byte // Approved is "true", "false" or empty
 	Time                           []byte
+	Planned                        bool // it may name a plan, or have one as its source
 }
 
 // Is reports whether the event has type t.
@@ -73,6 +74,12 @@ func peek(line []byte, h *Head, onlyStart bool) error {
 			field = &h.Result
 		case "time":
 			field = &h.Time
+		case "plan":
+			h.Planned = true
+			continue
+		case "source":
+			h.Planned = h.Planned || !plain || string(line[start:end]) == `"`+string(Plan)+`"`
+			continue
 		default:
 			continue
 		}

@@ -68,7 +68,8 @@ func agree(t *testing.T, h *events.Head, e *events.Event) {
 	t.Helper()
 	if h.Seq != e.Seq || !h.Is(e.Type) || string(h.Request) != e.Request || string(h.Service) != e.Service ||
 		string(h.Action) != string(e.Action) || string(h.Result) != string(e.Result) || !h.When().Equal(e.Time) ||
-		(h.Approved == nil) != (e.Approved == nil) || (string(h.Approved) == "true") != e.IsApproved() {
+		(h.Approved == nil) != (e.Approved == nil) || (string(h.Approved) == "true") != e.IsApproved() ||
+		!h.Planned && (e.Plan != "" || e.Source == events.Plan) {
 		t.Errorf("Peek read %+v, and Decode %+v", h, e)
 	}
 }

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"fmt"
 
 	"sermo/events"
@@ -27,10 +26,8 @@ type plan struct {
 	undone    int // the lowest step that was undone, or 0
 }
 
-var planKey = []byte(`"plan"`)
-
 func (p *plans) enter(h *events.Head, line []byte) error {
-	if h.Is(events.Verdict) || h.Is(events.Outcome) || !h.Is(events.Opened) && !bytes.Contains(line, planKey) {
+	if h.Is(events.Verdict) || h.Is(events.Outcome) || !h.Is(events.Opened) && !h.Planned {
 		return nil
 	}
 	e, err := events.Decode(line)

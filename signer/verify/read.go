@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ const chunkSize = 256 << 10
 // chunk is a run of whole lines from one file.
 type chunk struct {
 	file  signer.File
+	buf   []byte // one spare byte, and then data
 	data  []byte
 	lines []line
 	err   error // what went wrong right after lines
@@ -77,7 +79,7 @@ func split(file signer.File, next func() *chunk) (more bool) {
 		}
 		c.file, c.lines, c.err = file, c.lines[:0], err
 		if err == nil {
-			c.data, c.err = wholeLines(f, offset, file.Size, c.data)
+			c.err = c.fill(f, offset, file.Size)
 		}
 		if c.err != nil {
 			break
@@ -88,28 +90,35 @@ func split(file signer.File, next func() *chunk) (more bool) {
 	return true
 }
 
-// wholeLines reads about chunkSize bytes at offset, or more to finish one line.
-func wholeLines(f io.ReaderAt, offset, end int64, buf []byte) ([]byte, error) {
+// fill reads about chunkSize bytes at offset, or more to finish one line.
+func (c *chunk) fill(f io.ReaderAt, offset, end int64) error {
 	for _, size := range []int64{chunkSize, events.MaxLine + 1} {
 		n := int(min(size, end-offset))
-		buf = slices.Grow(buf[:0], n)[:n]
-		if _, err := f.ReadAt(buf, offset); err != nil {
-			return nil, err
+		c.buf = slices.Grow(c.buf[:0], 1+n)[:1+n]
+		if _, err := f.ReadAt(c.buf[1:], offset); err != nil {
+			return err
 		}
-		if last := bytes.LastIndexByte(buf, '\n'); last >= 0 {
-			return buf[:last+1], nil
+		if last := bytes.LastIndexByte(c.buf[1:], '\n'); last >= 0 {
+			c.data = c.buf[1:][:last+1]
+			return nil
 		}
 		if int64(n) == end-offset {
-			return nil, errors.New("the line is cut short, and unsigned")
+			return errors.New("the line is cut short, and unsigned")
 		}
 	}
-	return nil, fmt.Errorf("the line is longer than the limit of %d bytes", events.MaxLine)
+	return fmt.Errorf("the line is longer than the limit of %d bytes", events.MaxLine)
 }
 
+// digest hashes and parses each line. A leaf's hash is of a zero byte and the line,
+// so it writes that byte over the newline before, which spares copying the line.
 func (c *chunk) digest() {
+	rest := c.buf
 	for text := range events.Lines(c.data) {
-		c.lines = append(c.lines, line{text: text, hash: tlog.RecordHash(text)})
-		if c.err = events.Peek(text, &c.lines[len(c.lines)-1].head); c.err != nil {
+		c.lines = slices.Grow(c.lines, 1)[:len(c.lines)+1]
+		l := &c.lines[len(c.lines)-1]
+		rest[0] = 0
+		l.text, l.hash, rest = text, sha256.Sum256(rest[:1+len(text)]), rest[1+len(text):]
+		if c.err = events.Peek(text, &l.head); c.err != nil {
 			if c.lines = c.lines[:len(c.lines)-1]; bytes.HasSuffix(text, []byte("\r")) || bytes.HasPrefix(text, []byte("\uFEFF")) {
 				c.err = errors.New("an editor or a text-mode transfer added a carriage return or byte order mark; copy the journal as binary")
 			}
