@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"sermo/config"
+	"sermo/events/stream/embedded"
 	"sermo/executor"
 	"sermo/executor/guard"
 	"sermo/executor/monitor"
@@ -55,6 +56,7 @@ func Run(o Options) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	syscall.Umask(0o022)
+	embedded.StopSampling()
 	site, _ := config.Locate(o.Config) // read reports what is wrong with it
 	stamp := stampFiles(site)
 	files, err := read(o)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats-server/v2/server/pse"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -53,3 +54,18 @@ func TestClockRestsAndIsGivenBack(t *testing.T) {
 		})
 	}
 }
+
+// The link is by name, so a new nats-server could break it in silence.
+func TestSamplingStops(t *testing.T) {
+	sample := func() error { return pse.ProcUsage(new(float64), new(int64), new(int64)) }
+	if err := sample(); err != nil {
+		t.Fatal(err)
+	}
+	defer restoreSampling(sampledFile)
+	if StopSampling(); sample() == nil {
+		t.Error("the sampler still finds its file")
+	}
+}
+
+//go:norace
+func restoreSampling(file string) { sampledFile = file }
