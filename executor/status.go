@@ -75,7 +75,7 @@ func (x *Executor) status(name string, files lock.Listing, now events.Moment, as
 	s.Cooldown = max(history.Cooldown(spec.Policy, now), history.Budget(spec.Policy, now))
 	if s.PID = main.PID; s.PID != 0 {
 		s.Uptime = proc.Age(main, now)
-		_, s.OldBinary = proc.Exe(s.PID)
+		s.OldBinary = x.host.OldBinary(name, main)
 	}
 	return s
 }

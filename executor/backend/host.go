@@ -71,6 +71,21 @@ func (h *Host) Close() {
 	h.family.Cgroup.Remove()
 }
 
+// OldBinary reports whether the program of a service's main process has been
+// replaced or removed since it started.
+func (h *Host) OldBinary(service string, main events.Process) bool {
+	h.mu.Lock()
+	t := h.trackers[service]
+	h.mu.Unlock()
+	if t != nil {
+		if handle := t.newest(); handle != nil && handle.Process == main {
+			return handle.OldBinary()
+		}
+	}
+	_, deleted := proc.Exe(main.PID)
+	return deleted
+}
+
 // Known is what the log says of a service's processes in this boot.
 type Known struct {
 	Main    events.Process

@@ -97,21 +97,23 @@ func (t *tracker) set(h *proc.Handle, contained bool) {
 	t.save(h.Process)
 }
 
-// running returns the main process, or nil if there is none.
-func (t *tracker) running() *proc.Handle {
+func (t *tracker) newest() *proc.Handle {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.handle == nil || t.handle.Exited() {
-		return nil
-	}
 	return t.handle
+}
+
+// running returns the main process, or nil if there is none.
+func (t *tracker) running() *proc.Handle {
+	if h := t.newest(); h != nil && !h.Exited() {
+		return h
+	}
+	return nil
 }
 
 // ending says how the last main process ended, if it has.
 func (t *tracker) ending() string {
-	t.mu.Lock()
-	h := t.handle
-	t.mu.Unlock()
+	h := t.newest()
 	if h == nil || !h.Exited() {
 		return ""
 	}

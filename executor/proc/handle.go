@@ -17,6 +17,7 @@ import (
 type Handle struct {
 	events.Process
 	fd     *os.File
+	exe    exeLink
 	child  bool
 	exited chan struct{}
 	status syscall.WaitStatus // of a child, once it has exited
@@ -48,6 +49,7 @@ func watch(p events.Process, fd int, child bool, onExit func()) *Handle {
 	_ = unix.SetNonblock(fd, true) // which puts it on the poller
 	h := &Handle{Process: p, fd: os.NewFile(uintptr(fd), "pidfd"), child: child, exited: make(chan struct{})}
 	go func() {
+		defer h.exe.close()
 		raw, err := h.fd.SyscallConn()
 		if err != nil || raw.Read(func(fd uintptr) bool { return ended(fd, 0) }) != nil {
 			return // closed

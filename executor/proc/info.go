@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -98,13 +97,6 @@ func Alive(p events.Process) bool {
 // Age returns how long ago p started.
 func Age(p events.Process, now events.Moment) time.Duration {
 	return max(0, now.Uptime-time.Duration(p.StartTicks)*Tick)
-}
-
-// Exe returns the path of the program that pid runs, or "" if the kernel will
-// not say, and whether that file has been replaced or removed since.
-func Exe(pid int) (exe string, deleted bool) {
-	link, _ := os.Readlink(path(pid, "exe"))
-	return strings.CutSuffix(link, " (deleted)")
 }
 
 // UID returns the real uid of pid.
