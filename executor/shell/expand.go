@@ -190,7 +190,7 @@ func (w *walker) expand(e *expansion, parts []syntax.WordPart, quoted bool) {
 		case *syntax.CmdSubst:
 			w.subshell(func() { e.addValue(strings.TrimRight(w.list(part.Stmts, ""), "\n"), quoted) })
 		case *syntax.ProcSubst:
-			file := "/dev/fd/" + strconv.Itoa(len(w.files))
+			file := "/dev/fd/" + strconv.Itoa(63+len(w.files))
 			w.subshell(func() { w.files[file] = []string{w.list(part.Stmts, "")} })
 			e.add(file)
 		case *syntax.ExtGlob:

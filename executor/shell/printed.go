@@ -12,7 +12,13 @@ import (
 const everything = "*"
 
 // setupVerbs mark the programs whose output is meant for eval and only sets up the shell.
-var setupVerbs = words{"init", "env", "*-env", "shellenv", "hook", "shell.*", "completion*", "activate", "export*"}
+var setupVerbs = words{"init", "env", "*-env", "shellenv", "hook", "shell.*", "completion*", "activate", "export*", "--bash", "--zsh", "--completion*"}
+
+// envFiles hold such set-up too.
+var envFiles = words{"*.env", ".env.*", "*/.env.*"}
+
+// setupScript is what they print: unknown, but not a wholly unknown script.
+const setupScript = unknown + " " + unknown
 
 // cacheQueries print the folder of a tool's cache.
 var cacheQueries = words{"go env GO*CACHE", "* cache dir", "* config get cache", "brew --cache", "pnpm store path"}
@@ -22,7 +28,12 @@ const uncommittedDiff = "diff " + unknown
 
 // printed returns what a call would print, as far as that decides what a later command does.
 func (w *walker) printed(c *call, stdin string) string {
+	if file := c.lastOperand(); (words{"cat", "grep", "sed"}).match(c.program) && (stdin == setupScript || envFiles.match(file) && w.contents(file) == "") {
+		return setupScript
+	}
 	switch c.program {
+	case "curl", "wget": // whatever the URL is called
+		return unknown
 	case "echo":
 		return echo(c.args)
 	case "printf":
@@ -89,7 +100,9 @@ func (w *walker) printed(c *call, stdin string) string {
 			return everything
 		}
 	case "kubectl":
-		return listedResources(c)
+		if c.operand(0) == "get" {
+			return listedResources(c)
+		}
 	case "ssh-agent", "dircolors", "lesspipe":
 		return ""
 	default:
@@ -102,9 +115,12 @@ func (w *walker) printed(c *call, stdin string) string {
 		if cacheQueries.match(c.program + " " + strings.Join(c.args, " ")) {
 			return w.home + "/.cache/" + c.program
 		}
-		if slices.ContainsFunc(c.operands, setupVerbs.match) {
-			return unknown + " " + unknown // unknown, but not a wholly unknown script
+		if slices.ContainsFunc(c.args, setupVerbs.match) {
+			return setupScript
 		}
+	}
+	if c.operand(0) == "completion" {
+		return setupScript
 	}
 	return unknown
 }
@@ -232,7 +248,7 @@ func awk(program, stdin string) string {
 func listedResources(c *call) string {
 	formats := c.values("-o", "--output")
 	switch byName := slices.Contains(formats, "name"); {
-	case c.operand(0) != "get" || len(c.operands) != 2 || formats != nil && !byName:
+	case len(c.operands) != 2 || formats != nil && !byName:
 	case !c.has("-l", "--selector", "--field-selector") && !strings.Contains(c.operands[1], "/"):
 		return everything
 	case byName:

@@ -155,7 +155,7 @@ func (w *walker) builtin(c *call, stdin string) bool {
 			}
 		}
 	case "source", ".":
-		w.script(w.contents(c.operand(0)), stdin)
+		w.shellText(w.scriptIn(c.operand(0), stdin), stdin)
 	case ":", "true", "false", "test", "[", "exit", "return", "sleep", "mkdir", "touch":
 	default:
 		return false

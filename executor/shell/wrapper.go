@@ -8,13 +8,34 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// readable objects to a script of which nothing is known.
+func (w *walker) readable(script string) bool {
+	known := strings.TrimSpace(script) != unknown
+	if !known {
+		w.act("shell:unreadable", "script")
+	}
+	return known
+}
+
 // shellText judges text that a shell is given to run.
 func (w *walker) shellText(text, stdin string) string {
-	if strings.TrimSpace(text) == unknown {
-		w.act("shell:unreadable", "script")
+	if !w.readable(text) {
 		return unknown
 	}
 	return w.script(text, stdin)
+}
+
+var standardInput = []string{"-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}
+
+// scriptIn returns the script that a program reads from a file or a pipe. One on disk that can't be known is "".
+func (w *walker) scriptIn(file, stdin string) string {
+	if slices.Contains(standardInput, file) {
+		return stdin
+	}
+	if text := w.contents(file); strings.TrimSpace(text) != unknown || strings.HasPrefix(file, "/dev/fd/") {
+		return text
+	}
+	return ""
 }
 
 func (w *walker) shell(c *call, stdin string) (out string) {
@@ -23,12 +44,12 @@ func (w *walker) shell(c *call, stdin string) (out string) {
 		case c.has("-c") && len(c.inner) > 0:
 			w.set("@", c.inner[min(2, len(c.inner)):]...)
 			out = w.shellText(c.inner[0], stdin)
-		case len(c.inner) == 0 || c.has("-s") || c.inner[0] == "-" || c.inner[0] == "/dev/stdin":
+		case len(c.inner) == 0 || c.has("-s") || slices.Contains(standardInput, c.inner[0]):
 			w.set("@", c.inner...)
 			out = w.shellText(stdin, "")
 		default:
 			out = unknown
-			if text := w.contents(c.inner[0]); text != "" && text != unknown {
+			if text := w.scriptIn(c.inner[0], stdin); text != "" {
 				w.set("@", c.inner[1:]...)
 				out = w.shellText(text, stdin)
 			}
@@ -42,19 +63,15 @@ func (w *walker) wrapper(c *call, stdin string) (out string) {
 	t := c.tool()
 	texts := c.values(t.Text...)
 	for _, file := range c.values(t.File...) {
-		if file == "-" {
-			texts = append(texts, stdin)
-		} else {
-			texts = append(texts, w.contents(file))
-		}
+		texts = append(texts, w.scriptIn(file, stdin))
 	}
 	inner := c.inner
 	switch {
 	case t.Joins && len(inner) > 0:
 		texts, inner = append(texts, strings.Join(inner, " ")), nil
 	case t.Language != "" && t.Language != "shell" && len(inner) > 0: // an interpreter's script
-		if inner[0] != "-" {
-			texts = append(texts, w.contents(inner[0]))
+		if len(texts) == 0 {
+			texts = []string{w.scriptIn(inner[0], stdin)}
 		}
 		inner = nil
 	}
@@ -128,8 +145,12 @@ func (w *walker) interpret(program, language, text, stdin string) string {
 		for line := range strings.Lines(text) {
 			w.check(&call{program: "redis:run", operands: strings.Fields(line)})
 		}
-	case "mongo", "python", "javascript", "perl":
+	case "mongo":
 		w.code(language, text)
+	case "python", "javascript", "perl":
+		if program == "awk" || w.readable(text) {
+			w.code(language, text)
+		}
 	}
 	return unknown
 }
