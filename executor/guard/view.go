@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/user"
@@ -35,7 +36,7 @@ func (g *Guard) judge(book *shell.Rulebook, q Question, limit time.Duration) []s
 	go func(in shell.Input) {
 		v := view{ctx: ctx, turns: turns.(chan struct{}), pid: q.By.PID, uid: int(q.By.UID), gid: int(q.GID)}
 		defer v.close()
-		in.Readlink = v.readlink
+		in.Files = &v
 		done <- book.Judge(in)
 	}(q.Input)
 	select {
@@ -43,7 +44,7 @@ func (g *Guard) judge(book *shell.Rulebook, q Question, limit time.Duration) []s
 		return findings
 	case <-ctx.Done():
 		in := q.Input
-		in.Readlink = func(string) (string, error) { return "", ctx.Err() }
+		in.Files = &view{ctx: ctx, opened: true} // which fails every look-up
 		return book.Judge(in)
 	}
 }
@@ -125,26 +126,61 @@ func groupsOf(uid int) (groups []int) {
 	return groups
 }
 
-// readlink is a [shell.Input.Readlink]. What the caller may not see is missing, and so is
+// find opens a file with O_PATH. What the caller may not see is missing, and so is
 // all of /proc, which shows the daemon what it would not show the caller.
-func (v *view) readlink(path string) (string, error) {
+func (v *view) find(path string) (fd int, err error) {
 	if !v.opened {
 		v.opened, v.err = true, v.open()
 	}
 	if err := errors.Join(v.err, v.ctx.Err()); err != nil {
-		return "", err
+		return -1, err
 	}
-	fd, err := openNoLinks(v.root, strings.Split("."+strings.TrimSuffix(path, "/"), "/"))
+	fd, err = openNoLinks(v.root, strings.Split("."+strings.TrimSuffix(path, "/"), "/"))
+	if err != nil {
+		return -1, hidden(err)
+	}
+	var st unix.Statfs_t
+	if unix.Fstatfs(fd, &st) == nil && st.Type == unix.PROC_SUPER_MAGIC {
+		_ = unix.Close(fd)
+		return -1, fs.ErrNotExist
+	}
+	return fd, nil
+}
+
+func hidden(err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENAMETOOLONG) || errors.Is(err, unix.EINVAL) {
-		return "", fs.ErrNotExist
-	} else if err != nil {
+		return fs.ErrNotExist
+	}
+	return err
+}
+
+// ReadDir is part of [shell.Files].
+func (v *view) ReadDir(path string, limit int) ([]fs.DirEntry, error) {
+	at, err := v.find(path)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(at)
+	fd, err := unix.Openat(at, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, hidden(err)
+	}
+	dir := os.NewFile(uintptr(fd), path)
+	defer dir.Close()
+	entries, err := dir.ReadDir(limit)
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// Readlink is part of [shell.Files].
+func (v *view) Readlink(path string) (string, error) {
+	fd, err := v.find(path)
+	if err != nil {
 		return "", err
 	}
 	defer unix.Close(fd)
-	var st unix.Statfs_t
-	if unix.Fstatfs(fd, &st) == nil && st.Type == unix.PROC_SUPER_MAGIC {
-		return "", fs.ErrNotExist
-	}
 	var target [unix.PathMax]byte
 	n, err := unix.Readlinkat(fd, "", target[:])
 	if errors.Is(err, unix.ENOENT) { // it is no symlink

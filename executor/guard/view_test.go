@@ -55,6 +55,7 @@ func TestLinksAreFollowedInTheCallersMountsWithinALimit(t *testing.T) {
 		}
 	}
 	expect("rm -rf data/*", time.Minute, "rm-outside-project")
+	expect("rm -rf d*/", time.Minute, "rm-outside-project")
 	for range maxViews + 2 {
 		expect("rm -rf hung/a/*; git reset --hard", 20*time.Millisecond, "shell-limit", "git-reset-hard")
 	}

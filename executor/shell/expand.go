@@ -197,7 +197,7 @@ func (w *walker) expand(e *expansion, parts []syntax.WordPart, quoted bool) {
 			if part.Op == syntax.GlobExcept {
 				e.add("*")
 			} else {
-				e.add(someName)
+				e.add(someName + "*")
 			}
 		default:
 			w.nested(func() string { w.substitutions(part); return "" })

@@ -93,27 +93,35 @@ func (w *walker) copy(c *call) {
 	if last := len(sources) - 1; targets == nil && last > 0 {
 		sources, targets = sources[:last], sources[last:]
 	}
+	if targets == nil && c.program == "ln" {
+		targets = []string{"./"}
+	}
 	var how []option
 	if c.program != "cp" {
 		how = []option{replacing}
 	}
 	w.touch("file:write", targets, how...)
 	keepsOut := how != nil && c.has("-T", "--no-target-directory") || c.program == "ln" && c.has("-n", "--no-dereference")
+	if c.program == "mv" {
+		w.touch("file:move", sources)
+	}
 	for _, target := range targets { // which may be a folder
-		if keepsOut && w.reach(target, true) != w.reach(target, false) {
-			continue // a symlink, which is replaced and not entered
-		}
+		replaced := keepsOut && w.reach(target, true) != w.reach(target, false) // a symlink that is not entered
 		for _, source := range sources {
 			if !w.spend(1 + len(target)) {
 				return
 			}
-			if name := path.Base(source); !strings.ContainsAny(name, "*?[") {
-				w.touch("file:write", []string{target + "/" + name}, how...)
+			file := target + "/" + path.Base(source)
+			if !replaced && !isGlob(path.Base(source)) {
+				w.touch("file:write", []string{file}, how...)
+			}
+			if link := w.linkMadeBy(c, source); link != "" {
+				if replaced || len(sources) == 1 && !strings.HasSuffix(target, "/") && !w.isFolder(target) {
+					file = target
+				}
+				w.addLink(file, link, c.program == "mv" || c.has("-f", "--force"))
 			}
 		}
-	}
-	if c.program == "mv" {
-		w.touch("file:move", sources)
 	}
 }
 
@@ -179,6 +187,10 @@ func (w *walker) find(c *call) string {
 	}
 	w.touch("file:scan", roots)
 
+	between := "/"
+	if slices.Contains(c.args[:len(c.args)-len(args)], "-L") || slices.Contains(expression, "-follow") {
+		between = "/" + anyDepth + "/"
+	}
 	var names []string
 	narrowed, onlyEmpty := false, false
 	found := func() (paths []string) {
@@ -196,7 +208,7 @@ func (w *walker) find(c *call) string {
 				if !w.spend(len(root) + len(leaf) + 1) {
 					return nil
 				}
-				paths = append(paths, root+"/"+leaf)
+				paths = append(paths, root+between+leaf)
 			}
 		}
 		return paths

@@ -80,7 +80,7 @@ func FuzzJudge(f *testing.F) {
 	}
 	b := rulebook(f)
 	f.Fuzz(func(t *testing.T, text string) {
-		in := exampleInput("git reset --hard\n" + text)
+		in := linked("git reset --hard\n"+text, linkedHost{"/home/dev/code/app/data": "/srv/shop", "/home/dev/code/app/a/up": ".."})
 		in.Packs = []string{"strict"}
 		findings := b.Judge(in)
 		if len(findings) == 0 || findings[0].RuleID == "guard-error" {

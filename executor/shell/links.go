@@ -23,23 +23,83 @@ func followsLast(act string, options []option) bool {
 // reach is resolve with symlinks followed: in the last name only if last is set or a slash comes after it.
 func (w *walker) reach(file string, last bool) string {
 	written := w.resolve(file)
-	if w.in.Readlink == nil || w.remote || !path.IsAbs(written) {
+	if !w.canLook(file) {
 		return written
 	}
-	if !path.IsAbs(file) {
-		file = w.text("PWD") + "/" + file // not cleaned: "link/.." is the folder above the target
-	}
-	if reached := w.followLinks(file, last); reached != "" && reached != written {
+	if reached := w.followLinks(w.absolute(file), last); reached != "" && reached != written {
 		return w.familiar(reached)
 	}
 	return written
 }
 
+// canLook reports whether a path is a known one on the caller's file system.
+func (w *walker) canLook(file string) bool {
+	return w.in.Files != nil && !w.remote && path.IsAbs(w.resolve(file))
+}
+
+// realpath is where a path leads. Of a glob's matches it takes the first that leads elsewhere.
+func (w *walker) realpath(file string) string {
+	for _, match := range w.globbed(file, true) {
+		if reached := w.reach(match, true); reached != w.resolve(match) {
+			return reached
+		}
+	}
+	return w.resolve(file)
+}
+
+func (w *walker) isFolder(file string) bool {
+	if !w.canLook(file) {
+		return false
+	}
+	at := w.followLinks(w.absolute(file), true)
+	if at == "" {
+		return false
+	}
+	_, err := w.readlink(at + "/.")
+	return err == nil
+}
+
+// linkMadeBy returns the target of the symlink that ln or mv makes of source, or "".
+func (w *walker) linkMadeBy(c *call, source string) (target string) {
+	switch symbolic := c.program == "ln" && c.has("-s", "--symbolic"); {
+	case symbolic && c.has("-r", "--relative"):
+		return w.absolute(source)
+	case symbolic:
+		return source
+	case c.program == "mv" && w.canLook(source):
+		if at := w.followLinks(w.absolute(source), false); at != "" {
+			target, _ = w.readlink(at) // what can't be read has drawn a finding, or is no symlink
+		}
+	}
+	return target
+}
+
+// addLink records a symlink that the command makes. Unless forced, one that is there stays.
+func (w *walker) addLink(file, target string, force bool) {
+	if target == "" || !w.canLook(file) {
+		return
+	}
+	at := w.followLinks(w.absolute(file), false)
+	if at == "" || at == "/" {
+		return
+	}
+	if _, err := w.readlink(at); err == nil && !force {
+		return
+	}
+	for ; at != "/" && w.spend(len(at)); at, target = path.Dir(at), "" { // its folders may be new as well
+		if _, known := w.links[at]; known && target == "" {
+			return
+		}
+		w.links[at] = target
+		w.made[path.Dir(at)] = append(w.made[path.Dir(at)], entry{path.Base(at), target != ""})
+	}
+}
+
 // followLinks walks an absolute path as the kernel does, and takes what is missing as it is written.
 // It returns "" if the path leads nowhere, or if it can't tell, which draws a finding.
 func (w *walker) followLinks(rest string, last bool) string {
-	at := "/"
-	for links := 0; rest != ""; {
+	at, links, wantsFolder := "/", 0, strings.HasSuffix(rest, "/")
+	for rest = strings.ReplaceAll(rest, anyDepth, "."); rest != ""; {
 		name, after, slash := strings.Cut(rest, "/")
 		next := path.Join(at, name)
 		follow := slash || last
@@ -67,6 +127,11 @@ func (w *walker) followLinks(rest string, last bool) string {
 			w.spend(len(rest) / 8)
 		}
 	}
+	if links > 0 && wantsFolder {
+		if _, err := w.readlink(at + "/."); errors.Is(err, syscall.ENOTDIR) {
+			return ""
+		}
+	}
 	return at
 }
 
@@ -74,7 +139,7 @@ func (w *walker) followLinks(rest string, last bool) string {
 func (w *walker) readlink(file string) (target string, err error) {
 	target, known := w.links[file]
 	if !known {
-		if target, err = w.in.Readlink(file); err == nil {
+		if target, err = w.in.Files.Readlink(file); err == nil {
 			w.links[file] = target
 		}
 	}

@@ -3,26 +3,57 @@ package shell
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/fstest"
 )
 
-// linked is the examples' host with these symlinks. Python is a file, and all else a folder or missing.
-func linked(command string, links map[string]string) Input {
-	in := exampleInput(command)
-	in.Readlink = func(file string) (string, error) {
-		switch {
-		case path.Dir(file) == "/usr/bin/python3":
-			return "", syscall.ENOTDIR
-		case file == "/mnt/stale":
-			return "", syscall.ESTALE
-		case strings.Contains(file, "*"):
-			return "", fs.ErrNotExist
-		}
-		return links[file], nil
+// linkedHost has these symlinks. Python is a file, the project has no "new" or "shop", "huge" has no end of files, and all else is a folder.
+type linkedHost map[string]string
+
+func (h linkedHost) Readlink(file string) (string, error) {
+	switch {
+	case strings.HasPrefix(file, "/usr/bin/python3/"):
+		return "", syscall.ENOTDIR
+	case file == "/mnt/stale":
+		return "", syscall.ESTALE
+	case strings.Contains(file, "*") || words{"*/app*/new*", "*/app*/shop*"}.match(file):
+		return "", fs.ErrNotExist
 	}
+	return h[file], nil
+}
+
+func (h linkedHost) ReadDir(dir string, limit int) ([]fs.DirEntry, error) {
+	tree := fstest.MapFS{"file": {}}
+	if path.Base(dir) == "huge" {
+		one, err := tree.ReadDir(".")
+		return slices.Repeat(one, limit), err
+	}
+	for link := range h {
+		if name, ok := strings.CutPrefix(link, dir+"/"); ok {
+			tree[name] = &fstest.MapFile{Mode: fs.ModeSymlink}
+		}
+	}
+	return tree.ReadDir(".")
+}
+
+func linked(command string, links linkedHost) Input {
+	in := exampleInput(command)
+	in.Files = links
 	return in
+}
+
+func expectRules(t *testing.T, links linkedHost, cases map[string][]string) {
+	t.Helper()
+	for want, commands := range cases {
+		for _, command := range commands {
+			if got := strings.Join(ruleIDs(rulebook(t).Judge(linked(command, links))), " "); got != want {
+				t.Errorf("%s: got %q, want %q", command, got, want)
+			}
+		}
+	}
 }
 
 func TestSymlinksAreFollowedWhereTheCommandWould(t *testing.T) {
@@ -36,7 +67,7 @@ func TestSymlinksAreFollowedWhereTheCommandWould(t *testing.T) {
 			links["/home"], links["/var/home/dev/code/app"], links["/var/home/dev/.cache"] = "var/home", "/disk/app", "/disk/c"
 			links["/opt"], links["/tmp"], links["/disk/t/link"] = "/disk/opt", "/disk/t", "/srv/shop"
 		}
-		for want, commands := range map[string][]string{
+		expectRules(t, links, map[string][]string{
 			"": {
 				"rm -rf data", "mv data old", "rm data/one.txt", "rm -rf inner/ gen/* loop/", "rm conf", "rm -rf nfs",
 				"rm -rf /tmp/x/ ~/.cache/pip", "ln -sf /opt/python python", "mv new python", "ln -sfn /var/lib/mysql/b db",
@@ -50,14 +81,38 @@ func TestSymlinksAreFollowedWhereTheCommandWould(t *testing.T) {
 			"rm-vital-file":   {"cp new python", "rm me/.ssh/id_rsa", "mv ibdata1 db", "echo > db/../ibdata1"},
 			"guard-removal":   {"echo >> conf", "chmod 666 conf"},
 			"shell-limit":     {"rm -rf nfs/*"},
-		} {
-			for _, command := range commands {
-				if got := strings.Join(ruleIDs(rulebook(t).Judge(linked(command, links))), " "); got != want {
-					t.Errorf("in %s, %s: got %q, want %q", app, command, got, want)
-				}
-			}
-		}
+		})
 	}
+}
+
+func TestSymlinksThatThePathDoesNotName(t *testing.T) {
+	const app = "/home/dev/code/app/"
+	expectRules(t, linkedHost{
+		app + "out/data": "/srv/shop", app + "out/inner": "../gen", app + "out/up": ".", app + "dot/.data": "/srv/shop",
+		app + "deep/a/b/data": "/srv/shop", app + "etc/sermo.yml": "/opt/ops/sermo.yml", app + "[id]/data": "/srv/shop",
+		app + "safe/self": ".", app + "safe/python": "/usr/bin/python3",
+	}, map[string][]string{
+		"": {
+			"rm -rf out/*", "rm -rf out/i*/", "rm -rf out/[!d]*/", "rm -rf out/*/node_modules", "rm -rf dot/*/", "rm -rf deep/**/", "rm etc/*",
+			"rm -rf safe/*/", "find -L safe -delete", "find deep -delete", "find -L huge -name x", "rm -rf huge/*", "ssh web rm -rf /tmp/*/x",
+			"(shopt -s dotglob); rm -rf dot/*/", "cd out/data && cd .. && rm -rf old", "set -P; cd -L out/data/.. && rm -rf old",
+			"ln -s /srv/shop new && rm -rf new", "ln -s /srv/shop gen && rm -rf gen/*", "ln -sfn ../gen out/data && rm -rf out/data/",
+		},
+		"rm-outside-project": {
+			"rm -rf out/*/", "rm -rf out/*/*", "rm -rf o?t/[a-d]ata/old", "rm -rf out/[!i]*/", "rm -rf out/[[:alpha:]]*/", "rm -rf out/@(data|x)/",
+			`for d in out/*/; do rm -rf "$d"; done`, "cd out/d* && rm -rf *", "cd '[id]' && rm -rf d*/", "shred out/d*", "truncate -s0 out/*/*",
+			"rm -rf dot/.*/", "shopt -s dotglob; rm -rf dot/*/", "shopt -s globstar; rm -rf deep/**/old", `rm -rf "$(realpath out/d*)"`,
+			"find -L deep -delete", "find deep -follow -name '*.log' -exec rm {} +", "find -L dot -type f | xargs rm",
+			"cd -P out/data/.. && rm -rf old", "cd out/data && cd -P .. && rm -rf old", "cd -P out/d* && cd .. && rm -rf old",
+			"set -eP; cd out/data; cd ..; rm -rf old", "set -o physical; cd out/data/..; rm -rf old", "env -C out/data/.. rm -rf old",
+			`cd out/data && rm -rf "$(pwd -P)"`, "cd out/data/../new && rm -rf old",
+			"ln -s /srv/shop new && rm -rf new/", "ln -s /srv/shop && rm -rf shop/*", "ln -s /srv/shop gen/ && rm -rf gen/shop/",
+			"mkdir new && ln -s /srv/shop new/a && rm -rf n*/*/", "mv out/data new && rm -rf new/", "ln -sr ../other new/a && rm -rf new/a/",
+			"test -e out/data || ln -sn /tmp/x out/data; rm -rf out/data/",
+		},
+		"guard-removal": {"chmod 666 etc/*", "tee e*/*.yml"},
+		"shell-limit":   {"rm -rf huge/*/", "find -L huge -delete"},
+	})
 }
 
 func TestAMovedHomeChangesNoLabel(t *testing.T) {

@@ -19,13 +19,15 @@ func (w *walker) touch(act string, files []string, options ...option) {
 		if file == "" || !w.spend(1) {
 			continue
 		}
-		written := w.resolve(file)
-		w.touchPath(act, written, options)
+		w.touchPath(act, w.resolve(file), options)
 		if act == "file:scan" { // which harms nothing
 			continue
 		}
-		if reached := w.reach(file, followsLast(act, options)); reached != written {
-			w.touchPath(act, reached, options)
+		last := followsLast(act, options)
+		for _, match := range w.globbed(file, last) {
+			if reached := w.reach(match, last); reached != w.resolve(match) {
+				w.touchPath(act, reached, options)
+			}
 		}
 	}
 }
@@ -40,7 +42,7 @@ func (w *walker) touchPath(act, file string, options []option) {
 			file = cmp.Or(file[:strings.LastIndexByte(file, '/')], "/")
 		}
 	}
-	glob := strings.ContainsAny(path.Base(file), "*?[")
+	glob := isGlob(path.Base(file))
 	options = append(options, w.ownership(file)...)
 	options = append(options, option{"--place", w.place(file)})
 	if within(file, w.project) {

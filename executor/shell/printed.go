@@ -65,9 +65,12 @@ func (w *walker) printed(c *call, stdin string) string {
 	case "whoami":
 		return w.text("USER")
 	case "pwd":
+		if w.physical(c) {
+			return w.realpath(".")
+		}
 		return w.text("PWD")
 	case "realpath", "readlink":
-		return w.reach(c.operand(0), true)
+		return w.realpath(c.operand(0))
 	case "dirname":
 		return w.resolve(c.operand(0) + "/..")
 	case "basename":

@@ -16,6 +16,7 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 )
@@ -26,6 +27,8 @@ const (
 	MaxSize = 2 << 20
 	// MaxDepth is how deeply commands, expansions and wrappers may nest.
 	MaxDepth = 100
+	// MaxEntries is how many entries of folders are read to find the symlinks that globs match.
+	MaxEntries = 100_000
 
 	// Loops, functions and expansions may multiply a command up to this much work, in bytes handled.
 	baseBudget    = 1 << 20
@@ -51,10 +54,16 @@ type Input struct {
 	Managed []Service // the services that must be stopped through sermo
 	Own     []string  // the files and folders that this host's guard depends on, absolute and clean
 
-	// Readlink returns the target of a symlink, or "" for any other file. No folder of the path is a
-	// symlink. Its error is fs.ErrNotExist for what is missing or hidden and ENOTDIR below a plain file;
-	// any other draws an ask. If it is nil, paths are judged only as they are written.
-	Readlink func(path string) (string, error)
+	Files Files // if nil, paths are judged only as they are written
+}
+
+// Files is the caller's file system. No folder in a path that it is given is a symlink. An error is
+// fs.ErrNotExist for what is missing or hidden and ENOTDIR below a plain file; any other draws an ask.
+type Files interface {
+	// Readlink returns the target of a symlink, or "" for any other file.
+	Readlink(path string) (string, error)
+	// ReadDir returns a folder's entries, but no more than limit.
+	ReadDir(path string, limit int) ([]fs.DirEntry, error)
 }
 
 // A Service is one that sermo manages, with the ways a command could refer to it.

@@ -111,16 +111,15 @@ func (w *walker) follow(c *call, stdin string) string {
 func (w *walker) builtin(c *call, stdin string) bool {
 	switch c.program {
 	case "cd", "pushd":
-		switch {
-		case len(c.operands) == 0:
-			w.chdir(w.text("HOME"))
-		case c.operands[0] == "-":
-			w.chdir(w.text("OLDPWD"))
-		default:
-			w.chdir(c.operands[0])
+		dir := c.operand(0)
+		if len(c.operands) == 0 {
+			dir = w.text("HOME")
+		} else if dir == "-" {
+			dir = w.text("OLDPWD")
 		}
+		w.chdir(dir, w.physical(c))
 	case "popd":
-		w.chdir(w.text("OLDPWD"))
+		w.chdir(w.text("OLDPWD"), false)
 		w.set("OLDPWD", unknown)
 	case "read", "mapfile", "readarray":
 		value := unknown
@@ -137,6 +136,17 @@ func (w *walker) builtin(c *call, stdin string) bool {
 	case "set":
 		if c.has("--") {
 			w.set("@", c.operands...)
+		}
+		if c.has("-P") || c.has("-o") && slices.Contains(c.operands, "physical") {
+			w.setOption("physical", true)
+		} else if slices.Contains(c.operands, "+P") {
+			w.setOption("physical", false)
+		}
+	case "shopt":
+		for _, name := range c.operands {
+			if c.has("-s", "-u") {
+				w.setOption(name, c.has("-s"))
+			}
 		}
 	case "shift":
 		if args := w.vars["@"]; len(args) > 0 && len(c.args) == 0 {
@@ -162,6 +172,9 @@ func (w *walker) builtin(c *call, stdin string) bool {
 	}
 	return true
 }
+
+// physical reports whether cd or pwd resolves symlinks.
+func (w *walker) physical(c *call) bool { return c.has("-P") || w.option("physical") && !c.has("-L") }
 
 // evaluates returns a function whose body is "eval TEXT".
 func evaluates(text string) *function {

@@ -12,6 +12,7 @@ const (
 	unknown  = "\uE000" // any text, or none
 	someName = "\uE001" // part of one name, never empty: a date, a pid, one of the files found
 	pidsOf   = "\uE002" // the pids of the processes that match the expression after it
+	anyDepth = "\uE003" // as a name in a path, any folders that a search enters, through symlinks too
 )
 
 // A scope is what a shell knows of its host and its variables. The working folder is the variable PWD.
@@ -120,18 +121,41 @@ func (s *scope) maybe(f func()) {
 	}
 }
 
-func (w *walker) chdir(dir string) {
-	dir = w.resolve(dir)
+// option reports whether the command has turned on one of the shell's options. They are kept
+// among the variables, under names that no variable can have.
+func (s *scope) option(name string) bool { return strings.Join(s.vars["-o "+name], "") != "" }
+
+func (s *scope) setOption(name string, on bool) {
+	if on {
+		s.set("-o "+name, "on")
+	} else {
+		s.set("-o " + name)
+	}
+}
+
+// chdir changes folder. If physical, ".." is the folder above a symlink's target, as it also is
+// to cd when nothing is there otherwise.
+func (w *walker) chdir(dir string, physical bool) {
+	to := w.resolve(dir)
+	if physical || strings.Contains(dir, "..") && !w.isFolder(to) && w.isFolder(dir) {
+		to = w.realpath(dir)
+	}
 	w.set("OLDPWD", w.text("PWD"))
-	w.set("PWD", dir)
+	w.set("PWD", to)
+}
+
+// absolute puts the working folder before a relative path. It does not clean it, for "link/.." is the folder above the target.
+func (w *walker) absolute(file string) string {
+	if path.IsAbs(file) || strings.HasPrefix(file, unknown) {
+		return file
+	}
+	return w.text("PWD") + "/" + file
 }
 
 // resolve makes a path absolute and clean. One that can't be placed begins with unknown.
 func (w *walker) resolve(file string) string {
 	const pathMax = 4096
-	if !path.IsAbs(file) && !strings.HasPrefix(file, unknown) {
-		file = w.text("PWD") + "/" + file
-	}
+	file = strings.ReplaceAll(w.absolute(file), anyDepth, ".")
 	if !w.spend(len(file)/8) || len(file) > pathMax {
 		return unknown
 	}

@@ -21,8 +21,11 @@ type walker struct {
 	depth      int
 	budget     int
 
-	links     map[string]string // the files found so far, each with its target if it is a symlink
-	landmarks map[string]string // where the folders that rules know really are, and their names
+	links     map[string]string  // the files found so far, each with its target if it is a symlink
+	landmarks map[string]string  // where the folders that rules know really are, and their names
+	listings  map[string][]entry // the folders read so far
+	listed    int                // how many entries those had
+	made      map[string][]entry // what the command itself adds to them
 }
 
 type function struct {
@@ -37,6 +40,8 @@ func newWalker(b *Rulebook, in Input) *walker {
 		in:        in,
 		functions: map[string]*function{},
 		links:     map[string]string{},
+		listings:  map[string][]entry{},
+		made:      map[string][]entry{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }

@@ -86,7 +86,7 @@ func (w *walker) wrapper(c *call, stdin string) (out string) {
 	follow := func() {
 		out = unknown
 		for _, dir := range c.values(t.Chdir...) {
-			w.chdir(dir)
+			w.chdir(dir, true)
 		}
 		for _, text := range texts {
 			out = w.interpret(c.program, t.Language, text, stdin)
