@@ -601,6 +601,45 @@ func extendJournal(t *testing.T, o journal.Options, n int, then func(*journal.Jo
 	}
 }
 
+func TestFleetHostOverItsShareWaits(t *testing.T) {
+	f := newTestFleet(t, 1, "h1", "h2")
+	h := f.Hosts["h1"]
+	share := func(mib uint32) {
+		_, err := hub.Change(f.Dir+"/fleet", func(roster *hub.Fleet) error { roster.Share = mib; return nil })
+		f.ok(err)
+		f.Await("status")
+	}
+	share(1)
+	h.Sermo(t, "request", "restart", "web")
+	f.copied("h1")
+
+	// The share outlasts the daemon, which finds 3 MiB more in its journal.
+	f.ok(h.End(syscall.SIGTERM))
+	extendJournal(t, journal.Options{Paths: h.Paths}, 0, func(j *journal.Journal) error {
+		flood := make([]*events.Event, 1500)
+		for i := range flood {
+			flood[i] = &events.Event{Type: events.Unfrozen, Message: strings.Repeat("x", 2000)}
+		}
+		return j.Append(flood...)
+	})
+	f.Boot(h)
+	f.await(h, "status", "used its share")
+	f.Must("request", "restart", "web", "--all", "--unstaged")
+	f.copied("h2")
+	f.says(f.Must("status"), `h1 .*web running +\d{3,} +alert fleet_link`)
+	if size := len(f.Must("events", "--json", "--host", "h1")); size < 1<<20-50<<10 || size > 1<<20+200<<10 {
+		t.Errorf("the hub has %d bytes of h1's", size)
+	}
+
+	share(8)
+	f.await(h, "events --type recovered", "fleet_link")
+	f.copied("h1")
+	f.says(f.Must("verify"), `h1 +verified`)
+	if alerts := h.Sermo(t, "events", "--type", "alert"); strings.Count(alerts, "fleet_link") != 1 {
+		t.Error(alerts)
+	}
+}
+
 func TestFleetJoinedWithAPrunedLog(t *testing.T) {
 	f := newTestFleet(t, 1, "h1")
 	h := f.Hosts["h1"]

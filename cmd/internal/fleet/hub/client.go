@@ -55,7 +55,7 @@ func (c *Client) Ask(ctx context.Context, host string, q Question) (Answer, erro
 	if _, enrolled := c.Members[host]; !enrolled {
 		return Answer{}, ErrNoAnswer
 	}
-	q.Nonce = rand.Text()
+	q.Nonce, q.Share = rand.Text(), c.Share
 	question, err := json.Marshal(q)
 	if err != nil {
 		return Answer{}, err

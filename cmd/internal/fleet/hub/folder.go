@@ -27,7 +27,8 @@ type Fleet struct {
 	Dir      string            `json:"-"`
 	Nodes    []Node            `json:"nodes"`
 	Operator ed25519.PublicKey `json:"operator"`
-	System   ed25519.PublicKey `json:"system"` // may reload the hub
+	System   ed25519.PublicKey `json:"system"`    // may reload the hub
+	Share    uint32            `json:"share_mib"` // of the hub's disk, for each host
 	Members  map[string]Member `json:"members"`
 	Revoked  []string          `json:"revoked,omitempty"` // hosts that were, as NAME@ENROLMENT
 }
@@ -81,7 +82,7 @@ func Open(dir string) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{Dir: dir, Members: map[string]Member{}}
+	f := &Fleet{Dir: dir, Share: DefaultShare, Members: map[string]Member{}}
 	text, err := config.ReadFile(f.Path(rosterFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w\nname the fleet's folder with --fleet or SERMO_FLEET, or make one with sermo fleet init", err)
@@ -91,6 +92,9 @@ func Open(dir string) (*Fleet, error) {
 	err = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\uFEFF")), f)
 	if err == nil && (len(f.Nodes) == 0 || len(f.Operator) != ed25519.PublicKeySize || len(f.System) != ed25519.PublicKeySize || f.Members == nil) {
 		err = errors.New("it lacks nodes, members or keys")
+	}
+	if err == nil && f.Share == 0 {
+		err = errors.New("share_mib must be at least 1")
 	}
 	for name, m := range f.Members {
 		if err = errors.Join(err, config.CheckName(name)); len(m.Key) != ed25519.PublicKeySize {
@@ -142,7 +146,7 @@ func Init(dir string, nodes []Node) (*Fleet, error) {
 	if strings.ContainsFunc(dir, func(r rune) bool { return r == '\'' || r < ' ' }) {
 		return nil, fmt.Errorf("cannot make a fleet in %q: the hub's configuration could not name it", dir)
 	}
-	f := &Fleet{Dir: dir, Nodes: nodes, Members: map[string]Member{}}
+	f := &Fleet{Dir: dir, Nodes: nodes, Share: DefaultShare, Members: map[string]Member{}}
 	if _, err := f.issue(nil, f.Path("ca.pem"), authority()); err != nil {
 		return nil, err
 	}

@@ -27,9 +27,15 @@ const Stream = "FLEET"
 // The headers of such a message.
 const (
 	OriginHeader = "Sermo-Origin"
-	LastHeader   = "Sermo-Last" // seq of its last line
-	BaseHeader   = "Sermo-Base" // on the first of a pruned log: the frontier of the lines that are gone
+	LastHeader   = "Sermo-Last"  // seq of its last line
+	BaseHeader   = "Sermo-Base"  // on the first of a pruned log: the frontier of the lines that are gone
+	SizeHeader   = "Sermo-Size"  // bytes that the host has at the hub, with this message
+	ShareHeader  = "Sermo-Share" // how many MiB it may have, as it was last told
 )
+
+// DefaultShare is how many MiB a host may have at the hub. Each host keeps to its share
+// itself: JetStream can limit a subject's messages, but not their bytes.
+const DefaultShare = 1024
 
 // A host's account at the hub has these subjects, and nothing else is in it.
 const (
@@ -46,8 +52,9 @@ type Question struct {
 	Nonce     string `json:"nonce"`
 	Order     []byte `json:"order,omitempty"` // Order.Statement
 	Signature string `json:"signature,omitempty"`
-	Service   string `json:"service,omitempty"`  // report on this one
-	Services  bool   `json:"services,omitempty"` // or on all
+	Service   string `json:"service,omitempty"`   // report on this one
+	Services  bool   `json:"services,omitempty"`  // or on all
+	Share     uint32 `json:"share_mib,omitempty"` // the roster's
 }
 
 // Answer has a Report, a Result, or neither while the order is still under way.

@@ -2,6 +2,7 @@ package member
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,7 @@ import (
 
 const (
 	blockSize = 128 << 10 // which crosses a link of 400 kbit/s within patience
+	framing   = 320       // about what the hub stores with each message: its subject and headers
 	patience  = 3 * time.Second
 	recheck   = time.Minute // an idle host makes sure that the hub has lost nothing
 	glance    = time.Second // and that it is still on the same connection
@@ -28,6 +30,7 @@ const (
 var (
 	errRefused = errors.New("the hub refuses this host's credentials: it is revoked, or sermo fleet reload has not been run since it was enrolled")
 	errShared  = errors.New("stopped copying the log: the hub's copy now ends in another, as when two machines share credentials; revoke this host, and enrol each under its own name")
+	errFull    = errors.New("this host has used its share of the hub's disk, so new events wait in its journal; raise share_mib in fleet.json, and run sermo fleet status")
 )
 
 // keepCopying sends the journal to the hub. Where to go on from is always the
@@ -40,7 +43,7 @@ func (l *Link) keepCopying(ctx context.Context) {
 		if l.copied.Load() != before {
 			failures = 0
 		}
-		if errors.Is(err, errShared) {
+		if errors.Is(err, errShared) || errors.Is(err, errFull) {
 			l.alert(err)
 		} else if l.refused.Load() {
 			l.alert(errRefused)
@@ -66,9 +69,14 @@ func (l *Link) request(ctx context.Context, m *nats.Msg) (*nats.Msg, error) {
 // the seq through which that has this log.
 func (l *Link) newest(ctx context.Context) (position string, through uint64, err error) {
 	m, err := l.request(ctx, &nats.Msg{Subject: hub.LastSubject})
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", 0, err
+	}
+	l.size, _ = strconv.ParseUint(m.Header.Get(hub.SizeHeader), 10, 62) // none if the hub has nothing
+	if share, err := strconv.ParseUint(m.Header.Get(hub.ShareHeader), 10, 32); err == nil {
+		l.share.CompareAndSwap(0, uint32(share))
+	}
+	switch {
 	case m.Header.Get("Status") == "404":
 		return "0", 0, nil
 	case m.Header.Get(nats.JSSequence) == "":
@@ -80,6 +88,14 @@ func (l *Link) newest(ctx context.Context) (position string, through uint64, err
 		err = errShared
 	}
 	return m.Header.Get(nats.JSSequence), through, err
+}
+
+// room returns the host's share in MiB, or errFull once it is used.
+func (l *Link) room() (share uint32, err error) {
+	if share = cmp.Or(l.share.Load(), hub.DefaultShare); l.size >= uint64(share)<<20 {
+		err = errFull
+	}
+	return share, err
 }
 
 func (l *Link) copy(ctx context.Context) error {
@@ -96,6 +112,9 @@ func (l *Link) copy(ctx context.Context) error {
 	l.copied.Store(through)
 	l.copiedOn.Store(connection)
 	l.refused.Store(false)
+	if _, err := l.room(); err != nil {
+		return err
+	}
 	l.alert(nil)
 	for checked := time.Now(); ; {
 		idle, cancel := context.WithTimeout(ctx, glance)
@@ -124,13 +143,18 @@ func (l *Link) copy(ctx context.Context) error {
 
 // send adds lines to the hub's copy, if that still ends at the given position.
 func (l *Link) send(ctx context.Context, lines []byte, position string) (next string, err error) {
+	share, err := l.room()
+	if err != nil {
+		return "", err
+	}
 	var first events.Head
 	if err := events.Peek(lines[:bytes.IndexByte(lines, '\n')], &first); err != nil {
 		return "", err
 	}
-	last := first.Seq + uint64(bytes.Count(lines, []byte{'\n'})) - 1
+	last, size := first.Seq+uint64(bytes.Count(lines, []byte{'\n'}))-1, l.size+uint64(len(lines))+framing
 	m := &nats.Msg{Subject: hub.LogSubject, Data: lines, Header: nats.Header{
 		hub.OriginHeader: {l.journal.Origin()}, hub.LastHeader: {fmt.Sprint(last)}, nats.ExpectedLastSubjSeqHdr: {position},
+		hub.SizeHeader: {fmt.Sprint(size)}, hub.ShareHeader: {fmt.Sprint(share)},
 	}}
 	if first.Seq > l.copied.Load()+1 {
 		files, err := signer.Files(l.journal.Paths.Journal())
@@ -155,6 +179,6 @@ func (l *Link) send(ctx context.Context, lines []byte, position string) (next st
 		return "", ack.Error
 	}
 	l.copied.Store(last)
-	l.began = true
+	l.began, l.size = true, size
 	return fmt.Sprint(ack.Seq), nil
 }

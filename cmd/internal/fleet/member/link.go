@@ -34,6 +34,8 @@ type Link struct {
 	copied   atomic.Uint64 // as the hub last said,
 	copiedOn atomic.Uint64 // on this connection
 	began    bool          // the hub has had some of this log
+	size     uint64        // of the host's messages at the hub, in bytes
+	share    atomic.Uint32 // how many MiB of them there may be; 0 until it is told
 	stop     context.CancelFunc
 	copying  sync.WaitGroup
 }
@@ -100,6 +102,9 @@ func (l *Link) serve(answer func(*Link, hub.Question) *hub.Answer) error {
 			var q hub.Question
 			if len(m.Data) > maxQuestion || json.Unmarshal(m.Data, &q) != nil {
 				return
+			}
+			if q.Share > 0 {
+				l.share.Store(q.Share)
 			}
 			if a := answer(l, q); a != nil {
 				_ = m.Respond(a.Seal(l.identity.Key(), m.Data)) // it will be asked again
