@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"sermo/events"
@@ -99,7 +100,7 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 		if a.sent = e.Seq; a.filter.passes(e) {
 			err = a.add(e)
 		}
-		if err == nil && len(a.batch) == a.maxBatch {
+		if err == nil && len(a.batch) >= a.maxBatch {
 			err = a.flush(ctx)
 		}
 		if err != nil {
@@ -129,34 +130,44 @@ func (a *attempt) read(line []byte) (*entry, error) {
 	return &entry{Event: e, line: line, origin: a.cursor.Origin, severity: severityOf(e)}, nil
 }
 
-// add puts an event in the batch, or what stands in for it if it is too large.
+// add puts an event in the batch, in parts if it is too large.
 func (a *attempt) add(e *entry) (err error) {
 	start := len(a.buf)
 	if a.buf, err = a.encode(a.buf, e); err != nil || len(a.buf) == start {
 		return err
 	}
-	if len(a.buf)-start <= a.maxSize || e.omitted != "" {
+	if len(a.buf)-start <= a.maxSize || e.whole != nil {
 		a.batch, a.messages = append(a.batch, e), append(a.messages, a.buf[start:])
 		return nil
 	}
 	a.buf = a.buf[:start]
-	standIn := e.standIn("over the sink's max_size", a.maxSize/32)
-	if !a.splits {
-		return a.add(standIn)
-	}
-	empty, err := a.encode(nil, standIn)
-	const partFields = 64
-	for _, part := range standIn.parts(e.line, max(256, a.maxSize-len(empty)-partFields)/4*3) {
+	parts, err := a.split(e.standIn("over the sink's max_size", a.maxSize/32), a.maxSize)
+	for _, part := range parts {
 		err = cmp.Or(err, a.add(part))
 	}
 	return err
 }
 
+// smallestPart is how much of a line, in base64, a part carries however small a message has to be.
+const smallestPart = 256
+
+// split returns the copies of a stand-in that carry its event in messages of the given size.
+func (a *attempt) split(standIn *entry, size int) ([]*entry, error) {
+	if a.derived {
+		return []*entry{standIn}, nil
+	}
+	empty, err := a.encode(nil, standIn)
+	const partFields = 64
+	return standIn.parts(max(smallestPart, size-len(empty)-partFields) / 4 * 3), err
+}
+
 func (a *attempt) flush(ctx context.Context) error {
-	if len(a.batch) > 0 {
-		if err := a.deliver(ctx, a.batch, a.messages); err != nil {
+	for batch, messages := a.batch, a.messages; len(batch) > 0; {
+		n := min(len(batch), a.maxBatch)
+		if err := a.deliver(ctx, batch[:n], messages[:n]); err != nil {
 			return err
 		}
+		batch, messages = batch[n:], messages[n:]
 	}
 	clear(a.batch)
 	clear(a.messages)
@@ -169,12 +180,20 @@ func (a *attempt) flush(ctx context.Context) error {
 	return nil
 }
 
+func (a *attempt) offer(ctx context.Context, messages ...[]byte) error {
+	return a.ask(func() error { return a.send(ctx, messages) })
+}
+
 // deliver sends a batch. If the receiver objects to what is in it, halving finds
-// the event at fault, and its stand-in goes instead. A receiver that refuses even
-// that has something else wrong with it, so nothing is skipped.
+// the event at fault, which then goes in parts.
 func (a *attempt) deliver(ctx context.Context, batch []*entry, messages [][]byte) error {
-	send := func(messages ...[]byte) error { return a.ask(func() error { return a.send(ctx, messages) }) }
-	err, first, last := send(messages...), batch[0], batch[len(batch)-1]
+	for len(batch) > 0 && batch[0].Seq <= a.cursor.Seq { // the rest of an event that went in smaller parts
+		batch, messages = batch[1:], messages[1:]
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	err, first, last := a.offer(ctx, messages...), batch[0], batch[len(batch)-1]
 	if refusal, ok := errors.AsType[*refusal](err); ok {
 		switch half := len(batch) / 2; {
 		case refusal.dropped > 0:
@@ -186,26 +205,52 @@ func (a *attempt) deliver(ctx context.Context, batch []*entry, messages [][]byte
 			}
 			return a.deliver(ctx, batch[half:], messages[half:])
 		case refusal.ofContent:
-			var standIn []byte
-			if standIn, err = a.encode(nil, first.standIn("the receiver rejected it", 0)); err == nil {
-				err = send(standIn)
-			}
-			if err != nil {
-				return fmt.Errorf("event %d: %w", first.Seq, err)
-			}
-			first.omitted = refusal.text
+			return a.deliverRejected(ctx, cmp.Or(first.whole, first), len(messages[0]), refusal)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	for _, e := range batch {
-		if e.omitted != "" && e.part == 0 {
-			a.lose(1, fmt.Sprintf("a stand-in went for event %d: %s", e.Seq, e.omitted))
-		}
+		a.countStandIn(e, "it is over the sink's max_size")
 	}
-	if a.acknowledged {
+	if a.acknowledged && last.part < last.of {
+		a.confirm(last.Seq - 1)
+	} else if a.acknowledged {
 		a.confirm(last.Seq)
 	}
 	return nil
+}
+
+// deliverRejected sends an event in parts, which show no outside text, and halves their size until they are taken.
+// A receiver that refuses even the smallest has something else wrong with it, so nothing is skipped.
+func (a *attempt) deliverRejected(ctx context.Context, e *entry, size int, why *refusal) error {
+	standIn := e.standIn("the receiver rejected it", 0)
+	parts, err := a.split(standIn, size)
+	for _, part := range parts {
+		var message []byte
+		if err == nil {
+			message, err = a.encode(nil, part)
+		}
+		if err == nil {
+			err = a.offer(ctx, message)
+		}
+	}
+	if again, ok := errors.AsType[*refusal](err); ok && again.ofContent && size > smallestPart && !a.derived {
+		return a.deliverRejected(ctx, e, size/2, why)
+	}
+	if err != nil {
+		return fmt.Errorf("event %d: %w", e.Seq, err)
+	}
+	slog.Warn("a sink's receiver rejected an event, and took what stands in for it", "sink", a.name, "seq", e.Seq, "cause", why)
+	a.countStandIn(standIn, why.text)
+	a.confirm(e.Seq)
+	return nil
+}
+
+// countStandIn records a loss if e stands in for an event that no parts carry.
+func (a *attempt) countStandIn(e *entry, why string) {
+	if a.derived && e.whole != nil {
+		a.lose(1, fmt.Sprintf("a stand-in went for event %d: %s", e.Seq, why))
+	}
 }

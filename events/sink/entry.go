@@ -21,15 +21,15 @@ type entry struct {
 	severity severity
 
 	// A stand-in holds the place of an event that a receiver cannot have whole.
-	omitted string // why
-	gist    string
-	part    int // from 1, if it carries a piece of the real line
+	whole    *entry
+	gist     string
+	part, of int // from 1, if it carries a piece of the real line
 }
 
 // standIn returns one for e, which names the real line by its leaf hash. Of outside
 // text it has only the first keep bytes of the summary.
 func (e *entry) standIn(why string, keep int) *entry {
-	s := &entry{origin: e.origin, severity: e.severity, omitted: why, Event: &events.Event{
+	s := &entry{origin: e.origin, severity: e.severity, whole: e, Event: &events.Event{
 		Seq: e.Seq, Type: e.Type, Request: e.Request, Service: e.Service, Action: e.Action, Lineage: e.Lineage, Source: e.Source,
 		Approved: e.Approved, Result: e.Result, Moment: e.Moment, Host: e.Host, Version: e.Version,
 	}}
@@ -42,13 +42,13 @@ func (e *entry) standIn(why string, keep int) *entry {
 	return s
 }
 
-// parts returns copies of the stand-in e that carry line between them, each up to
+// parts returns copies of the stand-in e that carry the real line between them, each up to
 // size bytes of it in base64.
-func (e *entry) parts(line []byte, size int) (all []*entry) {
-	pieces := slices.Collect(slices.Chunk(line, size))
+func (e *entry) parts(size int) (all []*entry) {
+	pieces := slices.Collect(slices.Chunk(e.whole.line, size))
 	for i, piece := range pieces {
 		p := *e
-		p.part, p.line = i+1, object(slices.Clone(e.line[:len(e.line)-1])).
+		p.part, p.of, p.line = i+1, len(pieces), object(slices.Clone(e.line[:len(e.line)-1])).
 			int("part", int64(i+1)).int("parts", int64(len(pieces))).text("data", base64.StdEncoding.EncodeToString(piece)).end("}")
 		all = append(all, &p)
 	}
@@ -60,7 +60,7 @@ func cut(s string, n int) string { return strings.ToValidUTF8(s[:min(len(s), n)]
 
 // summary tells the event in a phrase that is safe to show.
 func (e *entry) summary() string {
-	if e.omitted != "" {
+	if e.whole != nil {
 		return e.gist
 	}
 	return events.Printable(e.Summary())

@@ -67,14 +67,14 @@ func ocsf(b []byte, e *entry) []byte {
 	}
 	uid := e.origin + "/" + strconv.FormatUint(e.Seq, 10)
 	if e.part > 0 {
-		uid += "." + strconv.Itoa(e.part)
+		uid += "." + strconv.Itoa(e.part) + "." + strconv.Itoa(e.of)
 	}
 	o := object(append(b, '{')).open("metadata", "{").text("version", "1.8.0").
 		text("uid", uid).text("log_name", e.origin).uint("sequence", e.Seq).
 		text("correlation_uid", cmp.Or(e.Request, e.Plan, e.Run)).text("event_code", string(e.Type)).
 		open("product", `{"name":"sermo","vendor_name":"Sermo"`).text("version", e.Version).end("}").
 		open("profiles", `["host","security_control"]`)
-	if e.omitted != "" {
+	if e.whole != nil {
 		o = o.open("is_truncated", "true")
 	}
 	o = o.end("}").int("category_uid", 6).int("class_uid", class).int("type_uid", class*100+activity.id).

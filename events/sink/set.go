@@ -122,7 +122,7 @@ type Status struct {
 	Name      string
 	Delivered uint64 // the seq through which its receiver has the log
 	Lag       uint64 // in events
-	Lost      uint64 // events that the receiver would not take whole, or that were pruned first
+	Lost      uint64 // events that the receiver dropped, or that were pruned or sealed first
 	Failing   bool
 	Problem   string
 }

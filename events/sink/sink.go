@@ -38,7 +38,7 @@ type route struct {
 	output
 	encode       encoder
 	maxSize      int  // of a message
-	splits       bool // a larger one goes in parts, rather than as one stand-in
+	derived      bool // messages do not carry the event, so one that is too large has a stand-in and no parts
 	maxBatch     int  // in messages
 	acknowledged bool // what send has sent needs no settling
 }

@@ -139,29 +139,68 @@ func (r *rig) wantAll(text string, next uint64) {
 	}
 }
 
-func TestARejectedEventGetsAStandIn(t *testing.T) {
-	r := newRig(t)
-	url, taken := r.serve(func(w http.ResponseWriter, _ *http.Request, body string) int {
-		if strings.Contains(body, "poison") {
-			_, _ = io.WriteString(w, `{"text":"Invalid data format","code":6}`)
-			return http.StatusBadRequest
+// joined returns the native lines in the envelopes of text, with parts put together again.
+func (r *rig) joined(text string) (lines string) {
+	var whole []byte
+	for envelope := range strings.Lines(text) {
+		var m struct{ Event json.RawMessage }
+		var e struct {
+			Part, Parts int
+			Data        []byte
 		}
-		if len(body) > 3000 {
-			return http.StatusRequestEntityTooLarge
+		r.ok(json.Unmarshal([]byte(envelope), &m))
+		r.ok(json.Unmarshal(m.Event, &e))
+		switch e.Part {
+		case 0:
+			whole = m.Event
+		case 1:
+			whole = e.Data
+		default:
+			whole = append(whole, e.Data...)
 		}
-		return http.StatusOK
-	})
-	r.alert(slices.Insert(slices.Repeat([]string{"fine"}, 40), 17, "poison")...)
-	spec := config.Sink{HEC: url, Credentials: config.Credentials{TokenFile: r.secret("t0k3n")}}
-	for range 2 { // a restart does not hide it
-		r.start(spec)
-		if s := r.await(caughtUp); s.Lost != 1 || !strings.Contains(s.Problem, "event 20") || !strings.Contains(s.Problem, "Invalid data format") {
-			t.Errorf("the status is %+v", s)
+		if e.Part == e.Parts {
+			lines += string(whole) + "\n"
 		}
-		r.set.Close()
 	}
-	if r.wantAll(taken(), 1); strings.Count(taken(), "leaf_hash") != 1 {
-		t.Errorf("not one stand-in in %s", taken())
+	return lines
+}
+
+// The receiver objects to a word, has a limit below the sink's or none, and fails once between two parts.
+func TestALargeOrRejectedEventGoesInParts(t *testing.T) {
+	for _, limit := range []int{3000, 100_000, 8 << 20} {
+		for _, kind := range []string{"hec", "webhook"} {
+			t.Run(fmt.Sprint(kind, limit), func(t *testing.T) {
+				r := newRig(t)
+				failed := false
+				url, taken := r.serve(func(_ http.ResponseWriter, _ *http.Request, body string) int {
+					switch {
+					case strings.Contains(body, "poison"):
+						return http.StatusBadRequest
+					case len(body) > limit:
+						return http.StatusRequestEntityTooLarge
+					case !failed && strings.Contains(body, `"part":2,`):
+						failed = true
+						return http.StatusServiceUnavailable
+					}
+					return http.StatusOK
+				})
+				r.alert(slices.Insert(slices.Repeat([]string{"fine"}, 40), 17, "poison")...)
+				r.ok(r.Append(&events.Event{Type: events.Unfrozen, Message: strings.Repeat("x", 600<<10)}))
+				want := r.copied()
+				r.ok(os.Remove(r.dir + "/s.json"))
+				spec := config.Sink{HEC: url}
+				if kind == "webhook" {
+					spec = config.Sink{Webhook: url, Filter: config.SinkFilter{MinSeverity: "info"}}
+				}
+				r.start(spec)
+				if s := r.await(caughtUp); s.Problem != "" {
+					t.Errorf("the status is %+v", s)
+				}
+				if got := r.joined(taken()); got != want || len(want) < 600<<10 {
+					t.Errorf("the receiver has %d bytes of the log's %d", len(got), len(want))
+				}
+			})
+		}
 	}
 }
 

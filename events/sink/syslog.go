@@ -32,7 +32,7 @@ func toSyslog(spec config.Sink, c credentials) route {
 		o.tls.ServerName, _, _ = net.SplitHostPort(o.address)
 	}
 	return route{
-		output: o, maxBatch: math.MaxInt, splits: true,
+		output: o, maxBatch: math.MaxInt,
 		maxSize: 8000, // rsyslog cuts at 8096, and may take the rest for another message
 		encode:  func(b []byte, e *entry) ([]byte, error) { return format(header(b, e), e), nil },
 	}

@@ -21,7 +21,9 @@ const maxOpen = 4096
 
 func toTraces(c credentials, log Log) route {
 	t := &tracer{log: log, open: map[string]*events.Event{}}
-	return toOTLP(c, "traces", log.Origin(), t.encode)
+	r := toOTLP(c, "traces", log.Origin(), t.encode)
+	r.derived = true
+	return r
 }
 
 // runOf names the span of the run that e is part of, if any.
@@ -36,7 +38,7 @@ func traceOf(e *events.Event) string { return cmp.Or(runOf(e), e.Request) }
 
 func (t *tracer) encode(b []byte, e *entry) ([]byte, error) {
 	spans, err := t.spans(e)
-	if spans == nil && e.omitted != "" { // a stand-in has no checks and no model
+	if spans == nil && e.whole != nil { // a stand-in has no checks and no model
 		spans = []span{{id: fmt.Sprint(e.Seq), parent: cmp.Or(e.Request, runOf(e.Event)), name: string(e.Type), failure: e.gist}}
 	}
 	for i, s := range spans {
