@@ -129,11 +129,14 @@ func onlyWithKey() (only string) {
 
 func (p provider) key() string { return strings.TrimSpace(os.Getenv(p.keyVariable)) }
 
-// Mask takes every provider's API key out of text. One that is short, or could be
-// a word or two, is a placeholder for a server that needs none, and stays.
+// placeholders are the ordinary words that people give as the key of a server that needs none.
+var placeholders = []string{"anything", "ignored", "ollama", "placeholder", "unused", "whatever"}
+
+// Mask takes every provider's API key out of text. One of under six characters
+// is a placeholder too, and would turn up inside other words.
 func Mask(text string) string {
 	for _, p := range providers() {
-		if key := p.key(); len(key) >= 20 || len(key) >= 8 && strings.ContainsAny(key, "0123456789") {
+		if key := p.key(); len(key) >= 6 && !slices.Contains(placeholders, strings.ToLower(key)) {
 			text = strings.ReplaceAll(text, key, "[redacted]")
 		}
 	}
