@@ -34,7 +34,7 @@ type Probe struct {
 	Below      *Threshold `yaml:"below,omitempty"`
 	Path       Path       `yaml:"path,omitempty"`
 
-	// Within is what a unit gives its own program, for a command that checks that.
+	// Within is what a unit or script gives its own program, for a command that checks that.
 	Within *Runs `yaml:"-" json:"-"`
 	// Impossible, in place of a kind, says why a profile could not make this probe.
 	Impossible string `yaml:"-" json:"-"`

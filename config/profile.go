@@ -46,14 +46,14 @@ type profile struct {
 // commands, $INSTANCE is what follows the @ of the unit's name, $VERSION the
 // number in that name, $CLUSTER what follows the version, and $CHECK the
 // foreground's options. In config, $PROGRAM and $ARGS are the two parts of the
-// command that runs the server: the service's own, its unit's, or else Command.
+// command that runs the server: the service's own, its unit's or script's, or else Command.
 type install struct {
 	Program  string           `yaml:"program"`
 	Where    Path             `yaml:"where"`    // this has to exist too
 	Instance bool             `yaml:"instance"` // it is for the instances of a template
 	Users    []string         `yaml:"users"`    // the first that exists runs it and its probes; else root
 	Pidfile  string           `yaml:"pidfile"`
-	Command  Argv             `yaml:"command"` // what its init script runs, if not just the program
+	Command  Argv             `yaml:"command"` // what a package's wrapper runs, if not just the program
 	Config   *Check           `yaml:"config"`
 	Ready    *Check           `yaml:"ready"`
 	Guards   map[string]Guard `yaml:"guards"`
@@ -190,7 +190,7 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 		check := r.checkOf(usual)
 		if !in.follows() {
 			check.Probe = filled(in.Config.Probe)
-		} else if s.Unit != "" {
+		} else if s.Unit+s.OpenRC != "" || s.Script != nil {
 			s.recipe = r
 		}
 		s.Preflight = withDefault(s.Preflight, "config", check)

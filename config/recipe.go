@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -42,72 +41,75 @@ func without(omit, args []string) (kept []string) {
 	return kept
 }
 
-// CurrentPreflight is Preflight with the check that the service's unit calls for now.
-// Units and their environment files change without a reload of sermo's configuration.
+// CurrentPreflight is Preflight with the check that the service's unit or script calls for now.
 func (s *Service) CurrentPreflight() map[string]Check {
 	if s.recipe == nil {
 		return s.Preflight
 	}
-	u := readUnit(s.Unit)
-	if len(u.settings) == 0 && u.err == nil { // the back end says that it is absent or masked
+	l := s.launch()
+	if l == nil { // the back end says that it is absent or masked
 		return s.Preflight
 	}
-	check, err := s.recipe.checkOfUnit(u, s.User)
-	if errors.Is(err, errWrapper) && u.packaged() && profileOf(s.Unit) == s.recipe.profile && !strings.Contains(s.Unit, "@") {
-		return s.Preflight // the distribution's own wrapper reads the distribution's file
-	} else if err != nil {
-		check = Check{Optional: s.recipe.Optional}
-		check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.Unit, err)
-	}
 	current := maps.Clone(s.Preflight)
-	current["config"] = check
+	current["config"] = s.checkOfLaunch(l)
 	return current
 }
 
-// ChecksItsUnit reports whether the service's preflight is made from its unit's files.
-func (s *Service) ChecksItsUnit() bool { return s.recipe != nil }
-
-// CheckedDropIns returns the names of the drop-ins that go into that preflight.
-func (s *Service) CheckedDropIns() (names []string) {
-	for _, file := range readUnit(s.Unit).sources {
-		if filepath.Ext(file) == ".conf" {
-			names = append(names, filepath.Base(file))
-		}
+// checkOfLaunch runs the check where the server runs, and as its user: the program
+// and the files may be that user's to change.
+func (s *Service) checkOfLaunch(l *Launch) Check {
+	r, err := s.recipe, l.Err
+	switch wrapped := l.Command != nil && !r.profile.runsServer(l.Command[0]); {
+	case (wrapped || l.Command == nil) && s.isUsual(l):
+		return s.Preflight["config"]
+	case wrapped:
+		err = fmt.Errorf("%s is a wrapper, and not %s's own program", l.Command[0], r.profile.name)
+	case err == nil:
+		check := r.checkOf(l.Command)
+		check.Within, check.User = &l.Runs, cmp.Or(s.User, l.Runs.User, check.User)
+		return check
 	}
-	return names
+	check := Check{Optional: r.Optional}
+	check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), err)
+	return check
 }
 
-var errWrapper = errors.New("a wrapper")
+// ChecksItsUnit reports whether the service's preflight is made from its unit's files.
+func (s *Service) ChecksItsUnit() bool { return s.recipe != nil && s.Unit != "" }
 
-// checkOfUnit runs the check where the unit runs, and as its user: the program
-// and the files may be that user's to change.
-func (r recipe) checkOfUnit(u *unitFile, user User) (Check, error) {
-	command, privileged, err := u.command(r.profile.Files)
-	if command != nil && !r.profile.runsServer(command[0]) {
-		err = fmt.Errorf("%s is %w, and not %s's own program", command[0], errWrapper, r.profile.name)
+// CheckedDropIns returns the names of the drop-ins that go into that preflight.
+func (s *Service) CheckedDropIns() []string {
+	if l := s.launch(); l != nil {
+		return l.dropIns
 	}
-	if err = cmp.Or(u.err, err); err != nil {
-		return Check{}, err
+	return nil
+}
+
+// ChecksAnother reports whether a server with this command line reads other files at
+// a reload than the profile's check does. A title that has lost the command shows nothing.
+func (s *Service) ChecksAnother(commandLine string) bool {
+	if s.recipe == nil {
+		return false
 	}
-	for _, key := range []string{"RootDirectory", "RootImage", "DynamicUser"} {
-		if !slices.Contains([]string{"", "no", "false", "off", "0"}, u.last(key)) {
-			return Check{}, fmt.Errorf("no check can run under its %s=", key)
+	p := s.recipe.profile
+	running, checked := strings.Fields(commandLine), strings.Fields(strings.Join(s.CurrentPreflight()["config"].Command, " "))
+	if len(checked) == 0 || !slices.ContainsFunc(running, func(word string) bool { return filepath.Base(word) == filepath.Base(checked[0]) }) {
+		return false
+	}
+	return !slices.Equal(p.filesIn(running), p.filesIn(checked))
+}
+
+// filesIn returns each option that names a configuration, joined to its value.
+func (p *profile) filesIn(words []string) (named []string) {
+	for i, word := range words {
+		for _, option := range p.Files {
+			if value, ok := strings.CutPrefix(word, option); ok && option[0] == '-' && (value != "" || i+1 < len(words)) {
+				if value == "" {
+					value = words[i+1]
+				}
+				named = append(named, option+strings.TrimPrefix(value, "="))
+			}
 		}
 	}
-	check := r.checkOf(command)
-	check.Within = &Runs{Env: u.knownEnvironment()}
-	if dir, optional := strings.CutPrefix(u.last("WorkingDirectory"), "-"); dir != "" {
-		if !filepath.IsAbs(dir) {
-			dir = unknown + dir + unknown
-		}
-		if !optional || exists(dir) || allKnown(dir) != nil {
-			check.Within.Dir = Path(dir)
-		}
-	}
-	if !privileged {
-		check.User = cmp.Or(user, User(u.last("User")), check.User)
-		check.Within.Groups = append(u.words("SupplementaryGroups"), strings.Fields(u.last("Group"))...)
-		check.Within.LowPorts = slices.Contains(u.words("AmbientCapabilities"), "CAP_NET_BIND_SERVICE")
-	}
-	return check, allKnown(append([]string{string(check.Within.Dir), string(check.User)}, check.Within.Groups...)...)
+	return named
 }

@@ -9,16 +9,14 @@ import (
 	"sermo/events/redact"
 )
 
-// Secrets returns the values in the service's configuration, and in its unit's
-// command and environment, that must not be shown.
+// Secrets returns the values in the service's configuration, and in its unit's or
+// script's command and environment, that must not be shown.
 func (s *Service) Secrets() *redact.Secrets {
 	secrets := new(redact.Secrets)
 	secrets.AddEnv(s.Env)
-	if s.Unit != "" {
-		u := readUnit(s.Unit)
-		command, _, _ := u.command(nil)
-		secrets.AddEnv(u.knownEnvironment())
-		secrets.AddArgs(command)
+	if l := s.launch(); l != nil {
+		secrets.AddEnv(l.Runs.Env)
+		secrets.AddArgs(l.Command)
 	}
 	for _, argv := range s.Commands() {
 		secrets.AddArgs(argv)

@@ -42,7 +42,8 @@ type Service struct {
 
 	Defaults `yaml:",inline"`
 
-	recipe *recipe // set if the preflight "config" is made from the unit's command
+	recipe   *recipe        // set if the preflight "config" is made from the unit's or script's command
+	launched func() *Launch // see Current
 }
 
 // Runs is the setting in which a service's commands run, its probes included.
@@ -51,7 +52,7 @@ type Runs struct {
 	Dir  Path              `yaml:"dir,omitempty"`
 	Env  map[string]string `yaml:"env,omitempty"`
 
-	// Only a unit says these.
+	// Only a unit or an init script says these.
 	Groups   []string `yaml:"-" json:"-"` // besides the user's own
 	LowPorts bool     `yaml:"-" json:"-"` // it has CAP_NET_BIND_SERVICE
 }

@@ -194,6 +194,40 @@ func (u *unitFile) command(needy []string) (argv Argv, privileged bool, err erro
 	return argv, strings.ContainsAny(flags, "+!"), allKnown(argv...)
 }
 
+// launch returns nil for a unit that is absent or masked. needy is as for command.
+func (u *unitFile) launch(needy []string) *Launch {
+	if len(u.settings) == 0 && u.err == nil {
+		return nil
+	}
+	command, privileged, err := u.command(needy)
+	l := &Launch{Command: command, Runs: Runs{Env: u.knownEnvironment()}, Usual: command != nil && u.err == nil && u.packaged()}
+	for _, file := range u.sources {
+		if filepath.Ext(file) == ".conf" {
+			l.dropIns = append(l.dropIns, filepath.Base(file))
+		}
+	}
+	for _, key := range []string{"RootDirectory", "RootImage", "DynamicUser"} {
+		if err == nil && !slices.Contains([]string{"", "no", "false", "off", "0"}, u.last(key)) {
+			err = fmt.Errorf("no check can run under its %s=", key)
+		}
+	}
+	if dir, optional := strings.CutPrefix(u.last("WorkingDirectory"), "-"); dir != "" {
+		if !filepath.IsAbs(dir) {
+			dir = unknown + dir + unknown
+		}
+		if !optional || exists(dir) || allKnown(dir) != nil {
+			l.Runs.Dir = Path(dir)
+		}
+	}
+	if !privileged {
+		l.Runs.User = User(u.last("User"))
+		l.Runs.Groups = append(u.words("SupplementaryGroups"), strings.Fields(u.last("Group"))...)
+		l.Runs.LowPorts = slices.Contains(u.words("AmbientCapabilities"), "CAP_NET_BIND_SERVICE")
+	}
+	l.Err = cmp.Or(u.err, err, allKnown(append([]string{string(l.Runs.Dir), string(l.Runs.User)}, l.Runs.Groups...)...))
+	return l
+}
+
 func allKnown(words ...string) error {
 	if parts := strings.Split(strings.Join(words, ""), unknown); len(parts) > 1 {
 		return fmt.Errorf("the value of %s is not in its files", parts[1])

@@ -14,6 +14,7 @@ import (
 	"sermo/events/redact"
 	"sermo/executor/backend"
 	"sermo/executor/gate"
+	"sermo/executor/initscript"
 	"sermo/executor/probe"
 	"sermo/projector"
 )
@@ -202,7 +203,7 @@ func (t *turn) postflight(ctx context.Context) []events.Check {
 func (x *Executor) secrets(service string) *redact.Secrets {
 	if service != "" {
 		if spec, _ := x.Config().Service(service); spec != nil {
-			return spec.Secrets()
+			return spec.Current(initscript.Read).Secrets()
 		}
 	}
 	return new(redact.Secrets)

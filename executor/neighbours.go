@@ -8,6 +8,7 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor/gate"
+	"sermo/executor/initscript"
 	"sermo/executor/probe"
 	"sermo/projector"
 )
@@ -37,7 +38,7 @@ func (t *turn) anyCouldObject() (could bool) {
 		}
 	})
 	for _, spec := range cfg.Services {
-		could = could || spec != t.spec && len(spec.Guards) > 0
+		could = could || spec.Name != t.spec.Name && len(spec.Guards) > 0
 	}
 	return could || guarded(t.request) || len(cfg.Broken) > 0 || !t.locks.List().Empty()
 }
@@ -50,20 +51,21 @@ func (t *turn) touch(ctx context.Context, name string, actions ...events.Action)
 	if errors.Is(touch.Broken, config.ErrNoService) {
 		return nil
 	}
-	if spec := touch.Service; spec != nil {
+	if touch.Service != nil {
+		spec := touch.Service.Current(initscript.Read)
 		if slices.Equal(actions, []events.Action{events.Restart}) { // it is sure to go down, and has to come back
-			touch.Preflight = t.cleaned(spec, t.askPreflight(ctx, spec))
+			touch.Preflight = cleaned(spec, t.askPreflight(ctx, spec))
 		}
-		touch.Guards = t.cleaned(spec, t.askGuards(ctx, spec, actions...))
+		touch.Guards = cleaned(spec, t.askGuards(ctx, spec, actions...))
 		touch.Locks = t.activeLocks(t.locks.List(), spec.Name)
 	}
 	return []gate.Touch{touch}
 }
 
 // cleaned takes another service's secrets out of its probes' answers.
-func (t *turn) cleaned(spec *config.Service, answers map[string]probe.Answer) map[string]probe.Answer {
+func cleaned(spec *config.Service, answers map[string]probe.Answer) map[string]probe.Answer {
 	for name, answer := range answers {
-		answer.Detail = t.Clean(spec.Name, answer.Detail)
+		answer.Detail = spec.Secrets().Clean(answer.Detail)
 		answers[name] = answer
 	}
 	return answers

@@ -13,8 +13,10 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/events/redact"
 	"sermo/executor/backend"
 	"sermo/executor/gate"
+	"sermo/executor/initscript"
 	"sermo/executor/lock"
 	"sermo/executor/proc"
 	"sermo/projector"
@@ -42,7 +44,7 @@ func (x *Executor) newTurn(request *events.Event, waitFor func(string)) (*turn, 
 	timeout := cfg.Defaults.Timeout
 	if request.Service != "" {
 		if t.spec, t.broken = cfg.Service(request.Service); t.spec != nil {
-			timeout = t.spec.Timeout
+			t.spec, timeout = t.spec.Current(initscript.Read), t.spec.Timeout
 		}
 		t.held = []string{request.Service}
 	}
@@ -182,7 +184,12 @@ func (t *turn) clean(e *events.Event, message string) {
 	if message == "" && !slices.ContainsFunc(e.Checks, func(c events.Check) bool { return c.Detail != "" }) {
 		return
 	}
-	secrets := t.secrets(e.Service)
+	var secrets *redact.Secrets
+	if e.Type == events.Verdict && t.spec != nil {
+		secrets = t.spec.Secrets()
+	} else { // a start may have written the unit's environment anew
+		secrets = t.secrets(e.Service)
+	}
 	e.Message = secrets.Clean(message)
 	for i := range e.Checks {
 		e.Checks[i].Detail = secrets.Clean(e.Checks[i].Detail)

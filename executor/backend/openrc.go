@@ -16,6 +16,7 @@ import (
 
 	"sermo/config"
 	"sermo/events"
+	"sermo/executor/initscript"
 	"sermo/executor/proc"
 )
 
@@ -41,12 +42,10 @@ func (o openrc) option(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// native tells an openrc-run script from a plain one, which rc-service only
-// executes, and of which OpenRC keeps no state.
+// native is false for a plain script, of which OpenRC keeps no state.
 func (o openrc) native() bool {
 	text, _ := os.ReadFile(o.script())
-	line, _, _ := bytes.Cut(text, []byte("\n"))
-	return bytes.Contains(line, []byte("openrc-run")) || bytes.Contains(line, []byte("runscript"))
+	return initscript.IsNative(text)
 }
 
 // local returns the service as a family of processes: in the cgroup that OpenRC
@@ -137,8 +136,7 @@ func (o openrc) pending(crashed bool) string {
 func (o openrc) scriptRuns() bool {
 	table, _ := proc.Table()
 	return slices.ContainsFunc(table, func(p proc.Info) bool {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
-		if !bytes.Contains(text, []byte(o.script()+"\x00stop\x00")) && !bytes.Contains(text, []byte(o.script()+"\x00restart\x00")) {
+		if line := proc.CommandLine(p.PID); !strings.Contains(line, o.script()+" stop ") && !strings.Contains(line, o.script()+" restart ") {
 			return false
 		}
 		uid, err := proc.UID(p.PID)

@@ -52,6 +52,8 @@ func (s *Service) Obstacle(ctx context.Context, action events.Action, status Sta
 		return status.Pending + "; try again when that has finished"
 	case action == events.Reload && s.spec.Reload == nil && !s.driver.canReload(ctx):
 		return "nothing says how to reload it; set reload.signal or reload.command, or restart it"
+	case action == events.Reload && status.Main.PID != 0 && s.spec.ChecksAnother(proc.CommandLine(status.Main.PID)):
+		return fmt.Sprintf("pid %d was started with another configuration than the preflight checks; restart it, or set preflight.config", status.Main.PID)
 	}
 	if system, ok := s.driver.(initSystem); ok && status.State.Up() {
 		return system.obstacle(ctx, action, status)

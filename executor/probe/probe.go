@@ -142,7 +142,8 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 	runs := s.Runs
 	if p.Within != nil { // the service's own settings come first
 		runs = *p.Within
-		runs.Dir, runs.Env = cmp.Or(s.Runs.Dir, runs.Dir), maps.Clone(runs.Env)
+		runs.Dir, runs.Env = cmp.Or(s.Runs.Dir, runs.Dir), map[string]string{}
+		maps.Copy(runs.Env, p.Within.Env)
 		maps.Copy(runs.Env, s.Runs.Env)
 	}
 	runs.User = cmp.Or(p.User, s.Runs.User)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -97,6 +98,13 @@ func Alive(p events.Process) bool {
 // Age returns how long ago p started.
 func Age(p events.Process, now events.Moment) time.Duration {
 	return max(0, now.Uptime-time.Duration(p.StartTicks)*Tick)
+}
+
+// CommandLine returns the arguments of pid with spaces between them, or the title
+// that it has put in their place. It is the process's own word, and authorizes nothing.
+func CommandLine(pid int) string {
+	text, _ := os.ReadFile(path(pid, "cmdline"))
+	return strings.ReplaceAll(string(text), "\x00", " ")
 }
 
 // UID returns the real uid of pid.

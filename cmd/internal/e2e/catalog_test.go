@@ -2,8 +2,11 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
+
+	"sermo/cmd/internal/container"
 )
 
 // Each of Debian's units is pointed at another file, as its documentation says to.
@@ -99,4 +102,55 @@ func TestRedisCheckListensNowhere(t *testing.T) {
 	}
 	c.Run("'" + strings.Join(shown.Preflight.Config.Command, "' '") + "'")
 	c.Await("^0$", "pgrep -c -x redis-server")
+}
+
+// As TestCatalogFollowsUnits, for Debian's init scripts, one of OpenRC's own kind, and the script back end.
+func TestCatalogFollowsScripts(t *testing.T) {
+	const control = "s: {uses: nginx, pidfile: /run/nginx.pid, script: {start: [%s]}}"
+	const nginx = "cp /etc/nginx/nginx.conf /etc/other; "
+	for _, s := range []struct{ name, service, prepare string }{
+		{"nginx", "s: {openrc: nginx}", nginx + `echo 'DAEMON_OPTS="-c /etc/other"' >>/etc/default/nginx`},
+		{"haproxy", "s: {openrc: haproxy}", `cp /etc/haproxy/haproxy.cfg /etc/other; echo CONFIG=/etc/other >>/etc/default/haproxy`},
+		{"ssh", "s: {openrc: ssh}", `cp /etc/ssh/sshd_config /etc/other; echo 'SSHD_OPTS="-f /etc/other"' >>/etc/default/ssh`},
+		{"redis", "s: {openrc: redis-server}", `cp -p /etc/redis/redis.conf /etc/other; sed -i 's|^DAEMON_ARGS=.*|DAEMON_ARGS=/etc/other|' /etc/init.d/redis-server`},
+		{"conf.d", "s: {uses: nginx, openrc: edge}", nginx + `mkdir /etc/conf.d; echo file=/etc/other >/etc/conf.d/edge`},
+		{"program", fmt.Sprintf(control, "nginx, -c, /etc/other"), nginx + "true"},
+		{"script", fmt.Sprintf(control, "/etc/init.d/nginx, start"), nginx + `echo 'DAEMON_OPTS="-c /etc/other"' >>/etc/default/nginx`},
+	} {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			c := container.Boot(t, "openrc")
+			c.Write("/etc/init.d/edge", "#!/sbin/openrc-run\ncommand=/usr/sbin/nginx pidfile=/run/nginx.pid\ncommand_args=\"-c ${file:-/etc/nginx/nginx.conf}\"")
+			c.Write("/etc/sermo/sermo.yml", "services: {"+s.service+"}")
+			c.Run(s.prepare + "; sermo request start s; sermo request restart s")
+			pid := c.PID("s")
+			c.Run(`printf 'bogus=on {\nbogus\n' >>/etc/other`)
+			c.Want(1, `preflight "config" failed.*(?i:bogus|/etc/other)`, "sermo request restart s")
+			c.Run(alive(pid) + "; sermo request stop s")
+		})
+	}
+}
+
+func TestCatalogCannotTellOfAScript(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "openrc")
+	c.Write("/etc/sermo/sermo.yml", "services: {own: {uses: haproxy, script: {start: [/opt/start]}}}")
+	c.Want(1, "is a wrapper.*set preflight.config", "sermo request start own")
+
+	// A reload reads the file that the process was started with.
+	c.Run("cp /etc/nginx/nginx.conf /etc/other; nginx -c /etc/other")
+	c.Want(75, "started with another configuration", "sermo request reload nginx")
+	c.Run("sermo request restart nginx; sermo request reload nginx")
+
+	c.Run(`echo 'DAEMON_OPTS="-c $(echo /etc/other)"' >>/etc/default/nginx`)
+	c.Want(1, `\$DAEMON_OPTS; set preflight.config`, "sermo request restart nginx")
+	c.Run("sermo request stop nginx")
+
+	// A package's own wrapper reads the usual file. Edited, or with other variables, it may not.
+	c.Run("echo MYSQLD_STARTUP_TIMEOUT=60 >/etc/default/mariadb; for s in mariadb apache2 postfix php-fpm; do sermo request start $s --dry-run; done")
+	c.Want(1, "set preflight.config", "echo export MYSQL_HOME=/srv >/etc/default/mariadb; sermo request start mariadb")
+	c.Want(1, "set preflight.config", "sed -i '2i APACHE_CONFDIR=/srv' /etc/init.d/apache2; sermo request start apache2")
+
+	c.Run(`echo 'DAEMON_ARGS="$DAEMON_ARGS --requirepass hunter2222 extra"' >>/etc/default/redis-server`)
+	c.Want(1, `requirepass "\[redacted\]"`, "sermo request start redis")
 }
