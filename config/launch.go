@@ -18,6 +18,15 @@ type Launch struct {
 	Err     error // why no check can be made from it
 
 	dropIns []string // the names of those that set the command or the environment
+	folders []Folder
+}
+
+// Folder is one that is made for a service as it starts, such as its RuntimeDirectory=.
+type Folder struct {
+	Path  Path
+	User  User   // root if empty
+	Group string // the user's if empty
+	Mode  uint32 // 0755 if zero
 }
 
 // A ScriptReader works out what an init script would start. It is the daemon's to

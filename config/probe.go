@@ -36,6 +36,8 @@ type Probe struct {
 
 	// Within is what a unit or script gives its own program, for a command that checks that.
 	Within *Runs `yaml:"-" json:"-"`
+	// Folders are made by the service's start, so a command that runs before it is lent them.
+	Folders []Folder `yaml:"-" json:"-"`
 	// Impossible, in place of a kind, says why a profile could not make this probe.
 	Impossible string `yaml:"-" json:"-"`
 }

@@ -53,6 +53,7 @@ type install struct {
 	Instance bool             `yaml:"instance"` // it is for the instances of a template
 	Users    []string         `yaml:"users"`    // the first that exists runs it and its probes; else root
 	Pidfile  string           `yaml:"pidfile"`
+	Makes    []Path           `yaml:"makes"`   // the folders that its init script makes for root
 	Command  Argv             `yaml:"command"` // what a package's wrapper runs, if not just the program
 	Config   *Check           `yaml:"config"`
 	Ready    *Check           `yaml:"ready"`
@@ -171,6 +172,9 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 	s.Identity = cmp.Or(s.Identity, &Identity{Exe: Exe(in.Program), User: cmp.Or(s.User, runner, "root")})
 	if s.Unit == "" {
 		s.Pidfile = cmp.Or(s.Pidfile, Path(fill.Replace(in.Pidfile)))
+	}
+	for _, dir := range in.Makes {
+		s.folders = append(s.folders, Folder{Path: dir})
 	}
 	p.allowWorkers(s, s.Identity.Exe, s.Identity.User)
 

@@ -41,17 +41,25 @@ func without(omit, args []string) (kept []string) {
 	return kept
 }
 
-// CurrentPreflight is Preflight with the check that the service's unit or script calls for now.
+// CurrentPreflight is Preflight with the check that the service's unit or script calls for now,
+// and the folders that its start would make.
 func (s *Service) CurrentPreflight() map[string]Check {
-	if s.recipe == nil {
+	if len(s.Preflight) == 0 {
 		return s.Preflight
 	}
-	l := s.launch()
-	if l == nil { // the back end says that it is absent or masked
-		return s.Preflight
+	current, folders := maps.Clone(s.Preflight), s.folders
+	if l := s.launch(); l != nil { // or else the back end says that it is absent or masked
+		if s.recipe != nil {
+			current["config"] = s.checkOfLaunch(l)
+		}
+		if s.Unit != "" {
+			folders = l.folders
+		}
 	}
-	current := maps.Clone(s.Preflight)
-	current["config"] = s.checkOfLaunch(l)
+	for name, check := range current {
+		check.Folders = folders
+		current[name] = check
+	}
 	return current
 }
 

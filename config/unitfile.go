@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -201,6 +202,7 @@ func (u *unitFile) launch(needy []string) *Launch {
 	}
 	command, privileged, err := u.command(needy)
 	l := &Launch{Command: command, Runs: Runs{Env: u.knownEnvironment()}, Usual: command != nil && u.err == nil && u.packaged()}
+	l.folders = u.folders()
 	for _, file := range u.sources {
 		if filepath.Ext(file) == ".conf" {
 			l.dropIns = append(l.dropIns, filepath.Base(file))
@@ -226,6 +228,21 @@ func (u *unitFile) launch(needy []string) *Launch {
 	}
 	l.Err = cmp.Or(u.err, err, allKnown(append([]string{string(l.Runs.Dir), string(l.Runs.User)}, l.Runs.Groups...)...))
 	return l
+}
+
+// folders returns those that systemd makes before it runs the unit; see systemd.exec(5).
+func (u *unitFile) folders() (all []Folder) {
+	for _, kind := range [][2]string{{"Runtime", "/run"}, {"State", "/var/lib"}, {"Cache", "/var/cache"}, {"Logs", "/var/log"}} {
+		mode, _ := strconv.ParseUint(u.last(kind[0]+"DirectoryMode"), 8, 12)
+		for _, word := range u.words(kind[0] + "Directory") {
+			name, _, _ := strings.Cut(word, ":")
+			f := Folder{Path(filepath.Join(kind[1], name)), User(u.last("User")), u.last("Group"), uint32(mode)}
+			if _, err := cmp.Or(f.User, "0").Lookup(); err == nil && filepath.IsLocal(name) && allKnown(name, f.Group) == nil {
+				all = append(all, f)
+			}
+		}
+	}
+	return all
 }
 
 func allKnown(words ...string) error {

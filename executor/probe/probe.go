@@ -16,6 +16,7 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor/proc"
+	"sermo/executor/sandbox"
 )
 
 // Answer is what a probe found.
@@ -147,8 +148,10 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 		maps.Copy(runs.Env, s.Runs.Env)
 	}
 	runs.User = cmp.Or(p.User, s.Runs.User)
-	result, err := proc.Command{Argv: p.Command, Runs: runs, Family: s.Family}.Run(ctx)
-	if err != nil {
+	var result proc.Result
+	var err error
+	unlent := sandbox.WithFolders(p.Folders, func() { result, err = proc.Command{Argv: p.Command, Runs: runs, Family: s.Family}.Run(ctx) })
+	if err = cmp.Or(unlent, err); err != nil {
 		return false, result.Output, err
 	}
 	ending := p.Command[0] + " " + result.Ending

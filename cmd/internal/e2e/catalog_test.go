@@ -154,3 +154,18 @@ func TestCatalogCannotTellOfAScript(t *testing.T) {
 	c.Run(`echo 'DAEMON_ARGS="$DAEMON_ARGS --requirepass hunter2222 extra"' >>/etc/default/redis-server`)
 	c.Want(1, `requirepass "\[redacted\]"`, "sermo request start redis")
 }
+
+// A check finds the folders that the start would make, and the host does not.
+func TestAPreflightHasTheUnitsFolders(t *testing.T) {
+	c := systemdHost(t, "ssh: {unit: ssh, preflight: {own: {command: [sshd, -t]}}}", nil)
+	c.Write("/srv/web.conf", "pid /run/web/a/pid; error_log /var/log/web/errors; events {} http { access_log off; server { listen 8080; } }")
+	c.Write("/etc/systemd/system/nginx.service.d/own.conf", "[Service]\nUser=www-data\nRuntimeDirectory=web/a\nRuntimeDirectoryMode=0700\nLogsDirectory=web\n"+
+		"PIDFile=/run/web/a/pid\nExecStartPre=\nExecStart=\nExecStart=/usr/sbin/nginx -e stderr -c /srv/web.conf")
+	c.Run("chown -R www-data /var/lib/nginx; systemctl daemon-reload; sermo request start nginx --dry-run; sermo request start ssh --dry-run")
+	c.Want(1, `\A\z`, "ls /run /var/log | grep -x -e web -e sshd")
+	c.Run("sermo request start nginx; sermo request start ssh")
+
+	// Only to their owner, root, does sshd say that it would not use such keys.
+	c.Write("/etc/sermo/sermo.yml", "services: {}")
+	c.Want(1, `preflight "config" failed.*UNPROTECTED`, "sermo config reload; chmod a+r /etc/ssh/*_key; sermo request restart ssh")
+}
