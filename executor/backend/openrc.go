@@ -61,9 +61,13 @@ func (o openrc) local() direct {
 	return direct{&s}
 }
 
+// supervised reports whether supervise-daemon started the service. That records its
+// child later than its settings, and forgets it sooner.
+func (o openrc) supervised() bool { return o.option("respawn_delay")+o.option("child_pid") != "" }
+
 // pidfile returns the file that names the main process, and whether OpenRC vouches for that.
 func (o openrc) pidfile() (file config.Path, recorded bool) {
-	if o.option("child_pid") != "" { // the pidfile is supervise-daemon's own
+	if o.supervised() { // the pidfile is supervise-daemon's own
 		return config.Path(filepath.Join(openrcState, "options", o.name, "child_pid")), true
 	}
 	file = config.Path(o.option("pidfile"))
@@ -80,6 +84,14 @@ func (o openrc) named(pidfile config.Path) (events.Process, bool) {
 	exe, _ := proc.Exe(info.PID)
 	command, _ := filepath.EvalSymlinks(cmp.Or(o.option("command"), o.option("exec")))
 	return info.Process, olderThan(info.Process, pidfile) || exe != "" && exe == command || proc.MatcherFor(o.spec.Identity).MatchesMain(info.PID)
+}
+
+// supervisor returns the supervise-daemon that looks after the service, if one does.
+func (o openrc) supervisor() (events.Process, bool) {
+	if !o.supervised() {
+		return events.Process{}, false
+	}
+	return o.named(config.Path(o.option("pidfile")))
 }
 
 func (o openrc) observe(ctx context.Context) (Status, error) {
@@ -124,7 +136,7 @@ func (o openrc) pending(crashed bool) string {
 			return "OpenRC has it " + state
 		}
 	}
-	if _, supervised := o.named(config.Path(o.option("pidfile"))); crashed && supervised && o.option("child_pid") != "" {
+	if _, supervised := o.supervisor(); crashed && supervised {
 		return "supervise-daemon is about to restart it"
 	}
 	if crashed && !o.native() && o.scriptRuns() { // it has ended the process, and has yet to remove the pidfile
@@ -214,31 +226,18 @@ func (o openrc) halt(ctx context.Context, options ...string) error {
 		switch pidfile, _ := o.pidfile(); {
 		case readPidfile(pidfile) != main.PID, o.spec.IsDatabase() && !o.native():
 			return o.local().stop(ctx)
-		case o.spec.IsDatabase() && o.option("child_pid") == "": // supervise-daemon would start it again
+		case o.spec.IsDatabase():
 			return o.endDatabase(ctx, main)
 		}
+	}
+	if o.spec.IsDatabase() { // it has ended or changed since the verdict
+		return errors.New("no process matches its identity any more, and its script might kill a database; try again")
 	}
 	err := o.do(ctx, "stop", options...)
 	if err != nil && main != nil && (ctx.Err() != nil || strings.Contains(err.Error(), "refused to")) {
 		err = nil // it has had its signal, and Service.stop takes it from there
 	}
 	return err
-}
-
-// endDatabase does what the script's stop would, but for the SIGKILL.
-func (o openrc) endDatabase(ctx context.Context, main *proc.Handle) error {
-	for _, dependent := range o.affected {
-		if err := (openrc{o.Service, dependent}).do(ctx, "stop"); err != nil {
-			return err
-		}
-	}
-	if err := o.local().stop(ctx); err != nil {
-		return err
-	}
-	if o.outlast(ctx, fmt.Sprint("pid ", main.PID), main) {
-		return o.do(ctx, "zap")
-	}
-	return o.orphans(ctx, fmt.Sprintf("pid %d did not exit in time, and a database is never killed", main.PID), o.mainAlone())
 }
 
 // restart leaves the services that depend on this one running. OpenRC's own
@@ -266,6 +265,8 @@ func (o openrc) obstacle(ctx context.Context, action events.Action, status Statu
 	switch {
 	case status.Main.PID == os.Getpid() && action != events.Start:
 		return "it is sermod itself; use rc-service for that"
+	case o.spec.IsDatabase() && (action == events.Stop || action == events.Restart):
+		return o.killRisk()
 	case signals && (main == nil || !o.identified(main)):
 		return "that takes a signal, and no process is known to match its identity; set identity, with exe and user"
 	}

@@ -79,3 +79,41 @@ pidfile=/run/db.rc.pid retry=TERM/0/KILL/1`)
 	c.Want(0, "stops above with it", "sermo request stop db")
 	c.Want(3, "stopped.*stopped", "rc-service above status; rc-service db status")
 }
+
+func TestSuperviseDaemonKillsNoDatabase(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "openrc")
+	services := "services:\n  nameless: {openrc: nameless, database: true}"
+	for name, settings := range map[string]string{
+		"nameless": "", "named": "retry=TERM/1/SIGKILL/1", "numbered": "retry=TERM/1/-9/1",
+		"mild": "retry=1\nstop_post() { pkill -KILL -F /run/mild.pid; true; }", "usual": "",
+	} {
+		c.Write("/etc/init.d/"+name, "#!/sbin/openrc-run\nsupervisor=supervise-daemon command=/usr/local/bin/fixture\n"+
+			`command_args="-pidfile /run/$RC_SVCNAME.pid -starts /run/$RC_SVCNAME.starts -linger /run/linger"`+"\n"+settings)
+		if name != "nameless" {
+			services += "\n  " + name + ": {openrc: " + name + ", database: true, stop: {grace: 2s}, " + fixtureIdentity + "}"
+		}
+	}
+	c.Write("/etc/sermo/sermo.yml", services)
+	c.Run("touch /run/linger")
+	for name, refusal := range map[string]string{"nameless": "set pidfile, and identity", "named": "take the KILL out", "numbered": "take the KILL out"} {
+		c.Run("sermo request start " + name)
+		pid := ready(c, name)
+		c.Want(75, refusal, "sermo request stop "+name)
+		c.Want(75, refusal, "sermo request restart "+name)
+		c.Run(alive(pid))
+	}
+	for _, name := range []string{"mild", "usual"} {
+		c.Run("touch /run/linger; sermo request start " + name)
+		pid := ready(c, name)
+		c.Want(1, "a database is never killed", "sermo request restart "+name)
+		c.Await(`\A\z`, "pgrep -f 'supervise-daemo[n] "+name+"'")
+		c.Run(alive(pid) + "; rm /run/linger")
+		c.Await("started", "sermo request start "+name)
+		ready(c, name)
+		c.Run("sermo request restart " + name)
+		ready(c, name)
+		c.Run("sermo request stop " + name)
+		c.Want(0, `\A3\z`, "! pgrep -f 'supervise-daemo[n] "+name+"' && wc -l </run/"+name+".starts")
+	}
+}
