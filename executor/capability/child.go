@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -100,9 +102,16 @@ func (k *call) inChild(policy sandbox.Policy) (report, error) {
 	return got.Report, errors.New(redact.Clean(got.Error))
 }
 
-// ChildMain does the sandboxed part of a call if this process was started for
-// that, and then exits. Otherwise it returns false at once.
+// ChildMain does the sandboxed part of a call, or stands in for a tool, if this
+// process was started for that, and then exits. Otherwise it returns false at once.
 func ChildMain() (handled bool) {
+	if tool := filepath.Base(os.Args[0]); slices.Contains(serviceTools, tool) {
+		if err := standIn(tool, os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, "sermo:", err)
+			syscall.Exit(1)
+		}
+		syscall.Exit(0)
+	}
 	if len(os.Args) != 1 || os.Args[0] != childName {
 		return false
 	}

@@ -204,10 +204,11 @@ func previewUpgrade(k *call) error {
 		k.Preview.Summary = "nothing: apt's lists have no newer " + name
 		return nil
 	}
-	k.Preview.Summary = fmt.Sprintf("upgrade %s, which installs %s; their scripts run as root and may restart services", name, events.Count(n, "package"))
+	services := "may restart services"
 	if !config.SystemdRuns() {
-		k.Preview.Summary += ", which without systemd then stay in the sandbox until they are restarted again"
+		services = "are kept from restarting services, which the outcome will name"
 	}
+	k.Preview.Summary = fmt.Sprintf("upgrade %s, which installs %s; their scripts run as root and %s", name, events.Count(n, "package"), services)
 	return nil
 }
 
@@ -218,24 +219,42 @@ func upgrade(k *call) (report, error) {
 	if len(changes) == 0 {
 		return report{Summary: "apt's lists have no newer " + k.Resolved["package"]}, nil
 	}
+	writable := slices.DeleteFunc(slices.Clone(installFolders), func(dir string) bool { return !sameFile(dir, dir) })
+	var tools standIns
+	var options []string
+	running := false
+	if !config.SystemdRuns() {
+		var err error
+		tools, err = newStandIns(string(k.host.Paths.Runtime))
+		defer func() {
+			if !running {
+				_ = os.RemoveAll(string(tools))
+			}
+		}()
+		if err != nil {
+			return report{}, fmt.Errorf("cannot keep the packages' scripts from restarting services: %w", err)
+		}
+		options, writable = []string{"-o", "DPkg::Path=" + string(tools) + ":" + dpkgPath}, append(writable, string(tools))
+	}
 	log, err := os.CreateTemp(string(k.host.Paths.State), "apt-*.log")
 	if err != nil {
 		return report{}, fmt.Errorf("cannot make a file for apt's output: %w", err)
 	}
 	defer log.Close()
-	cmd := aptInstall(pinned(changes))
+	cmd := aptInstall(pinned(changes), options...)
 	cmd.Stdout, cmd.Stderr = log, log
-	present := slices.DeleteFunc(slices.Clone(installFolders), func(dir string) bool { return !sameFile(dir, dir) })
-	if err := k.start(sandbox.Policy{Programs: []string{aptGet}, Writable: present, Installer: true}, cmd); err != nil {
+	if err := k.start(sandbox.Policy{Programs: []string{aptGet}, Writable: writable, Installer: true}, cmd); err != nil {
 		_ = os.Remove(log.Name())
 		return report{}, err
 	}
-	if apt, err := proc.Stat(cmd.Process.Pid); err == nil && k.host.Installing != nil {
+	apt, err := proc.Stat(cmd.Process.Pid)
+	if err == nil && k.host.Installing != nil {
 		k.host.Installing(apt.Process)
 	}
 	select {
 	case err = <-exited(cmd):
 	case <-k.ctx.Done():
+		running = true
 		summary := fmt.Sprintf("apt-get (pid %d) is still at work and was left to finish; its output is in %s", cmd.Process.Pid, log.Name())
 		return report{Summary: summary}, fmt.Errorf("%s: %w", summary, k.ctx.Err())
 	}
@@ -245,10 +264,13 @@ func upgrade(k *call) (report, error) {
 		Packages []change `json:"packages"`
 		Output   string   `json:"output"`
 	}{changes, printed})}
+	if tools != "" {
+		done.Summary = tools.aftermath(apt.Process)
+	}
 	if err != nil {
 		return done, fmt.Errorf("cannot upgrade %s: apt-get ended with %w\n%s", k.Resolved["package"], err, printed)
 	}
-	done.Summary = fmt.Sprintf("installed %s: %v", events.Count(len(changes), "package"), changes)
+	done.Summary = fmt.Sprintf("installed %s: %v", events.Count(len(changes), "package"), changes) + done.Summary
 	return done, nil
 }
 

@@ -27,13 +27,12 @@ func TestNeighboursKeepTheirRules(t *testing.T) {
 	c.Run(alive(door) + "; sermo request stop floor")
 }
 
-func TestAnUpgradeHoldsItsServicesUntilAptEnds(t *testing.T) {
-	t.Parallel()
-	c := container.Boot(t, "systemd")
+// offerUpgrade installs the package db, of which apt then has a newer version.
+func offerUpgrade(c *container.Container, onUpgrade string) {
+	c.Write("/srv/repo/db/DEBIAN/postinst", "#!/bin/sh -e\n[ -n \"$2\" ] || exit 0\n"+onUpgrade)
 	c.Write("/run/packages", `#!/bin/sh -e
-mkdir -p /srv/repo/db/DEBIAN /srv/repo/db/opt; cd /srv/repo
+mkdir -p /srv/repo/db/opt; cd /srv/repo
 cp /usr/bin/sleep db/opt/db
-printf '#!/bin/sh\n[ -z "$2" ] || until [ -e /run/go ]; do sleep 0.05; done\n' >db/DEBIAN/postinst; chmod +x db/DEBIAN/postinst
 for version in 1 2; do
 	printf 'Package: db\nVersion: %s\nArchitecture: all\nMaintainer: none\nDescription: test\n' $version >db/DEBIAN/control
 	dpkg-deb -Znone --build db db$version.deb
@@ -41,9 +40,30 @@ done
 dpkg --install db1.deb
 { cat db/DEBIAN/control; echo "Filename: ./db2.deb"; echo "Size: $(wc -c <db2.deb)"; echo "SHA256: $(sha256sum <db2.deb | cut -c-64)"; } >Packages
 rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:/srv/repo ./' >/etc/apt/sources.list; apt-get update`)
+	c.Run("/run/packages")
+}
+
+func TestAnUpgradeLeavesNoServiceInItsSandbox(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "openrc")
+	offerUpgrade(c, `invoke-rc.d --quiet nginx status; if service ssh status; then exit 1; fi
+invoke-rc.d --skip-systemd-native nginx restart; service redis-server stop; rc-service redis-server start
+/usr/local/bin/fixture -detach >/dev/null 2>&1`)
+	c.Write("/etc/sermo/sermo.yml", "sandbox: {allow_unconfined: true}") // the container hides Landlock
+	c.Run("sermo request start nginx; sermo request start redis")
+	nginx, redis := c.PID("nginx"), c.PID("redis")
+	c.Want(0, `request restart nginx.*request restart redis-server.*pid \d+ \(/usr/local/bin/fixture\) was started`, "sermo call package_upgrade package=db")
+	c.Run(alive(nginx) + "; " + alive(redis) + "; sermo request restart nginx")
+	c.Want(0, `NoNewPrivs:\s0`, "cat /proc/"+c.PID("nginx")+"/status")
+	c.Want(1, `\A\z`, "ls /run/sermo | grep apt")
+}
+
+func TestAnUpgradeHoldsItsServicesUntilAptEnds(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "systemd")
+	offerUpgrade(c, "until [ -e /run/go ]; do sleep 0.05; done")
 	writeUnit(c, "db", "ExecStart=/opt/db infinity")
 	c.Write("/etc/sermo/sermo.yml", "sandbox: {allow_unconfined: true}\nservices: {db: {unit: db, database: true}}") // the container hides Landlock
-	c.Run("/run/packages")
 	startSermod(t, c, "systemd")
 	c.Run("sermo request start db; sermo call package_upgrade package=db >/run/said 2>&1 &")
 	c.Await("postinst", "pgrep -af 'db.postins[t]'")
