@@ -137,6 +137,29 @@ func (u User) Lookup() (*user.User, error) {
 	return account, nil
 }
 
+// Groups returns the ids of the user's groups, and of more, which are names or ids.
+// A uid without an account is in none of its own.
+func (u User) Groups(more ...string) (gids []int, err error) {
+	var ids []string
+	account, err := u.Lookup()
+	if err == nil && account.Username != account.Uid {
+		ids, err = account.GroupIds()
+	}
+	for _, name := range more {
+		group, err := Principal("%" + name).Group()
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, group.Gid)
+	}
+	for _, id := range ids {
+		if gid, err := strconv.Atoi(id); err == nil {
+			gids = append(gids, gid)
+		}
+	}
+	return gids, err
+}
+
 func (u *User) validate() error {
 	_, err := u.Lookup()
 	return err

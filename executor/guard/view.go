@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/user"
 	"runtime"
 	"slices"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sermo/config"
 	"sermo/executor/shell"
 )
 
@@ -85,7 +85,7 @@ func (v *view) open() (err error) {
 	if err != nil {
 		return err
 	}
-	groups := groupsOf(v.uid)
+	groups, _ := config.User(strconv.Itoa(v.uid)).Groups() // with fewer it only sees less
 	runtime.LockOSThread()
 	v.undo = append(v.undo, func() {
 		if become(os.Geteuid(), os.Getegid(), own) == nil { // otherwise the thread ends with the goroutine
@@ -110,20 +110,6 @@ func become(uid, gid int, groups []int) error {
 		return fmt.Errorf("cannot take the rights of uid %d", uid)
 	}
 	return nil
-}
-
-func groupsOf(uid int) (groups []int) {
-	account, err := user.LookupId(strconv.Itoa(uid))
-	if err != nil {
-		return nil
-	}
-	ids, _ := account.GroupIds()
-	for _, id := range ids {
-		if gid, err := strconv.Atoi(id); err == nil {
-			groups = append(groups, gid)
-		}
-	}
-	return groups
 }
 
 // find opens a file with O_PATH. What the caller may not see is missing, and so is

@@ -94,22 +94,15 @@ func (c Command) become(sys *syscall.SysProcAttr) (map[string]string, error) {
 			return nil, fmt.Errorf("only a daemon that runs as root can become %s", account.Username)
 		}
 		sys.Credential = &syscall.Credential{Uid: uid, Gid: parseID(account.Gid)}
-		groups, err := account.GroupIds()
+		groups, err := c.Runs.User.Groups(c.Runs.Groups...)
 		if err != nil {
 			return nil, err
-		}
-		for _, name := range c.Runs.Groups {
-			group, err := config.Principal("%" + name).Group()
-			if err != nil {
-				return nil, err
-			}
-			groups = append(groups, group.Gid)
 		}
 		if c.Runs.LowPorts {
 			sys.AmbientCaps = []uintptr{unix.CAP_NET_BIND_SERVICE}
 		}
 		for _, gid := range groups {
-			sys.Credential.Groups = append(sys.Credential.Groups, parseID(gid))
+			sys.Credential.Groups = append(sys.Credential.Groups, uint32(gid))
 		}
 	}
 	return map[string]string{"PATH": DefaultPath, "HOME": account.HomeDir, "USER": account.Username, "LOGNAME": account.Username}, nil

@@ -54,11 +54,12 @@ func identify(cred *unix.Ucred, access config.Access) caller {
 		c.role = operator
 		return c
 	}
-	groups, _ := account.GroupIds()
+	groups, _ := config.User(uid).Groups()
+	groups = append(groups, int(cred.Gid))
 	names := func(p config.Principal) bool {
 		group, err := p.Group()
 		if group != nil {
-			return slices.Contains(groups, group.Gid) || group.Gid == fmt.Sprint(cred.Gid)
+			return slices.ContainsFunc(groups, func(gid int) bool { return strconv.Itoa(gid) == group.Gid })
 		}
 		return err == nil && (string(p) == uid || string(p) == account.Username)
 	}
