@@ -18,6 +18,7 @@ type Launch struct {
 	Err     error // why no check can be made from it
 
 	dropIns []string // the names of those that set the command or the environment
+	unset   []string // the variables that the command takes for empty
 	folders []Folder
 }
 

@@ -93,6 +93,14 @@ func (s *Service) CheckedDropIns() []string {
 	return nil
 }
 
+// CheckedAsEmpty returns the variables in the unit's command that its files do not set.
+func (s *Service) CheckedAsEmpty() []string {
+	if !s.ChecksItsUnit() || s.launch() == nil {
+		return nil
+	}
+	return s.launch().unset
+}
+
 // ChecksAnother reports whether a server with this command line reads other files at
 // a reload than the profile's check does. A title that has lost the command shows nothing.
 func (s *Service) ChecksAnother(commandLine string) bool {

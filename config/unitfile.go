@@ -19,6 +19,7 @@ type unitFile struct {
 	settings map[string][]string // each key's values since it was last emptied
 	env      map[string]string
 	sources  []string // the files that set its command or environment
+	unset    []string // the variables that its command takes for empty
 	err      error    // of the first file that could not be read
 }
 
@@ -181,13 +182,15 @@ func (u *unitFile) command(needy []string) (argv Argv, privileged bool, err erro
 	}
 	for _, word := range words {
 		name, alone := strings.CutPrefix(word, "$")
-		switch value := u.env[name]; {
+		switch value, set := u.env[name]; {
 		case strings.Contains(flags, ":"):
 			argv = append(argv, word)
 		case !alone || strings.HasPrefix(name, "{") || strings.HasPrefix(name, "$"):
 			argv = append(argv, withVariables(word, u.env))
 		case value == "" && slices.Contains(needy, filepath.Base(argv[len(argv)-1])):
 			argv = append(argv, unknown+word+unknown)
+		case !set:
+			u.unset = append(u.unset, name)
 		default:
 			argv = append(argv, splitWords(value, false)...)
 		}
@@ -202,7 +205,7 @@ func (u *unitFile) launch(needy []string) *Launch {
 	}
 	command, privileged, err := u.command(needy)
 	l := &Launch{Command: command, Runs: Runs{Env: u.knownEnvironment()}, Usual: command != nil && u.err == nil && u.packaged()}
-	l.folders = u.folders()
+	l.folders, l.unset = u.folders(), u.unset
 	for _, file := range u.sources {
 		if filepath.Ext(file) == ".conf" {
 			l.dropIns = append(l.dropIns, filepath.Base(file))

@@ -243,15 +243,22 @@ type property struct {
 	into     any
 }
 
+// itself stands for systemd in the place of a unit, whose names all have a suffix.
+const itself = "itself"
+
 // read asks for the properties all at once. That is many times cheaper than
 // GetAll, which returns hundreds.
 func (b *bus) read(ctx context.Context, unit string, properties ...property) error {
+	path := dbus.ObjectPath(systemdPath)
+	if unit != itself {
+		path = unitPath(unit)
+	}
 	for {
 		conn, err := b.connect(ctx)
 		if err != nil {
 			return err
 		}
-		object, calls := conn.Object(systemdName, unitPath(unit)), make([]*dbus.Call, len(properties))
+		object, calls := conn.Object(systemdName, path), make([]*dbus.Call, len(properties))
 		for i, p := range properties {
 			calls[i] = object.GoWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, make(chan *dbus.Call, 1), p.of, p.name)
 		}

@@ -55,6 +55,11 @@ func (s *Service) Obstacle(ctx context.Context, action events.Action, status Sta
 	case action == events.Reload && status.Main.PID != 0 && s.spec.ChecksAnother(proc.CommandLine(status.Main.PID)):
 		return fmt.Sprintf("pid %d was started with another configuration than the preflight checks; restart it, or set preflight.config", status.Main.PID)
 	}
+	if unit, ok := s.driver.(systemd); ok && (action == events.Restart || action == events.Start && !status.State.Up()) {
+		if obstacle := unit.setElsewhere(ctx); obstacle != "" {
+			return obstacle
+		}
+	}
 	if system, ok := s.driver.(initSystem); ok && status.State.Up() {
 		return system.obstacle(ctx, action, status)
 	}

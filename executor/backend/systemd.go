@@ -233,6 +233,24 @@ func (u systemd) obstacle(ctx context.Context, action events.Action, status Stat
 	return fmt.Sprintf("sermod itself runs in %s; use systemctl for that", u.unit)
 }
 
+// setElsewhere refuses a start whose command would get words that the preflight did not.
+func (u systemd) setElsewhere(ctx context.Context) string {
+	empty := u.spec.CheckedAsEmpty()
+	if empty == nil {
+		return ""
+	}
+	var env []string
+	if err := u.bus.read(ctx, itself, property{managerInterface, "Environment", &env}); err != nil {
+		return err.Error()
+	}
+	for _, assignment := range env {
+		if name, value, _ := strings.Cut(assignment, "="); value != "" && slices.Contains(empty, name) {
+			return fmt.Sprintf("$%s comes from systemctl set-environment, which the preflight does not follow; set it in the unit, or unset it", name)
+		}
+	}
+	return ""
+}
+
 // changedOnDisk looks for itself too, since systemd overlooks a new folder of drop-ins.
 func (u systemd) changedOnDisk(ctx context.Context) (changed bool, err error) {
 	var loaded []string

@@ -49,6 +49,9 @@ func TestCatalogCannotTell(t *testing.T) {
 	c.Run("sermo request stop haproxy")
 	c.Want(1, "set preflight.config", "sermo request start haproxy")
 
+	c.Want(75, `\$MYSQLD_OPTS comes from systemctl`, "systemctl set-environment MYSQLD_OPTS=--defaults-file=/etc/other; sermo request start mariadb")
+	c.Run("systemctl unset-environment MYSQLD_OPTS")
+
 	// A package's own wrapper reads the usual file. With other variables it may not.
 	c.Run(`sed -i 's|^ExecStart=\(.*\)|ExecStart=/bin/sh -c "exec \1"|' /lib/systemd/system/mariadb.service; sermo request start mariadb --dry-run`)
 	c.Run("printf '[mysqld]\nbogus=on\n' >/etc/mysql/conf.d/x.cnf")
