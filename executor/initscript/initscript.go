@@ -9,6 +9,7 @@ import (
 	"crypto/md5"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -66,9 +67,7 @@ func Read(file string, env map[string]string, isServer func(string) bool) config
 func (sh *shell) sourceSettings(script string) {
 	name := filepath.Base(script)
 	level, _ := os.ReadFile("/run/openrc/softlevel")
-	for variable, value := range map[string]string{"RC_SVCNAME": name, "SVCNAME": name, "RC_SERVICE": script, "RC_RUNLEVEL": strings.TrimSpace(string(level))} {
-		sh.values[variable] = value
-	}
+	maps.Copy(sh.values, map[string]string{"RC_SVCNAME": name, "SVCNAME": name, "RC_SERVICE": script, "RC_RUNLEVEL": strings.TrimSpace(string(level))})
 	etc := filepath.Dir(filepath.Dir(script))
 	more, _ := filepath.Glob(etc + "/rc.conf.d/*.conf")
 	files := append([]string{etc + "/rc.conf"}, more...)
@@ -115,10 +114,9 @@ func launchOf(words []string, env map[string]string) *config.Launch {
 		}
 		return values
 	}
-	last := func(names ...string) (value string) {
-		for _, value = range all(names...) {
-		}
-		return value
+	last := func(names ...string) string {
+		values := append([]string{""}, all(names...)...)
+		return values[len(values)-1]
 	}
 	program := cmp.Or(last("--startas", "-a"), last("--exec", "-x"))
 	if all("--start", "-S") == nil || all("--test", "-t") != nil || program == "" {

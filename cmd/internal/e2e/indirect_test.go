@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"sermo/cmd/internal/container"
@@ -103,7 +104,7 @@ pidfile=/run/db.rc.pid retry=TERM/0/KILL/1`)
 func TestSuperviseDaemonKillsNoDatabase(t *testing.T) {
 	t.Parallel()
 	c := container.Boot(t, "openrc")
-	services := "services:\n  nameless: {openrc: nameless, database: true}"
+	services := []byte("services:\n  nameless: {openrc: nameless, database: true}")
 	for name, settings := range map[string]string{
 		"nameless": "", "named": "retry=TERM/1/SIGKILL/1", "numbered": "retry=TERM/1/-9/1",
 		"mild": "retry=1\nstop_post() { pkill -KILL -F /run/mild.pid; true; }", "usual": "",
@@ -111,10 +112,10 @@ func TestSuperviseDaemonKillsNoDatabase(t *testing.T) {
 		c.Write("/etc/init.d/"+name, "#!/sbin/openrc-run\nsupervisor=supervise-daemon command=/usr/local/bin/fixture\n"+
 			`command_args="-pidfile /run/$RC_SVCNAME.pid -starts /run/$RC_SVCNAME.starts -linger /run/linger"`+"\n"+settings)
 		if name != "nameless" {
-			services += "\n  " + name + ": {openrc: " + name + ", database: true, stop: {grace: 2s}, " + fixtureIdentity + "}"
+			services = fmt.Appendf(services, "\n  %s: {openrc: %[1]s, database: true, stop: {grace: 2s}, %s}", name, fixtureIdentity)
 		}
 	}
-	c.Write("/etc/sermo/sermo.yml", services)
+	c.Write("/etc/sermo/sermo.yml", string(services))
 	c.Run("touch /run/linger")
 	for name, refusal := range map[string]string{"nameless": "set pidfile, and identity", "named": "take the KILL out", "numbered": "take the KILL out"} {
 		c.Run("sermo request start " + name)
