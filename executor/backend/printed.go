@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
+	"sermo/config"
 	"sermo/executor/output"
 	"sermo/executor/proc"
 )
@@ -36,16 +36,16 @@ func (s *Service) openOutput(ctx context.Context, c proc.Command) (*os.File, err
 
 // reopens is output.Reopens under a deadline, since an argument may name a hung mount.
 func reopens(ctx context.Context, c proc.Command) (bool, error) {
-	argv, answer := slices.Clone(c.Argv), make(chan bool, 1)
+	name, answer := c.Argv[0], make(chan bool, 1)
 	go func() {
-		argv[0], _ = proc.LookPath(argv[0], cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath))
-		answer <- output.Reopens(argv, c.Runs)
+		program, _ := proc.LookPath(name, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath))
+		answer <- output.Reopens(append(config.Argv{program}, c.Argv[1:]...), c.Runs)
 	}()
 	select {
 	case found := <-answer:
 		return found, nil
 	case <-ctx.Done():
-		return false, fmt.Errorf("timed out reading the files that %s is given", c.Argv[0])
+		return false, fmt.Errorf("timed out reading the files that %s is given", name)
 	}
 }
 
