@@ -57,7 +57,7 @@ func BenchmarkFleet(b *testing.B) {
 
 	b.Run("restart", func(b *testing.B) {
 		ssh := startSSH(b, f)
-		medians := race(3, timed(func() { f.Must("request", "restart", "web", "--all", "--unstaged") }), timed(func() {
+		medians := race(5, timed(func() { f.Must("request", "restart", "web", "--all", "--unstaged") }), timed(func() {
 			var all errgroup.Group
 			for _, h := range f.Hosts {
 				all.Go(func() error { return ssh(hosttest.Bin + "/sermo request restart web --config " + h.Dir + "/sermo.yml") })
