@@ -3,7 +3,7 @@ package embedded
 import (
 	_ "unsafe" // for go:linkname
 
-	_ "github.com/nats-io/nats-server/v2/server/pse"
+	_ "github.com/nats-io/nats-server/v2/server/pse" // which has the variable below
 )
 
 //go:linkname sampledFile github.com/nats-io/nats-server/v2/server/pse.procStatFile
