@@ -55,6 +55,7 @@ type install struct {
 	Pidfile  string           `yaml:"pidfile"`
 	Makes    []Path           `yaml:"makes"`   // the folders that its init script makes for root
 	Command  Argv             `yaml:"command"` // what a package's wrapper runs, if not just the program
+	Options  string           `yaml:"options"` // a cluster's pg_ctl.conf
 	Config   *Check           `yaml:"config"`
 	Ready    *Check           `yaml:"ready"`
 	Guards   map[string]Guard `yaml:"guards"`
@@ -193,7 +194,7 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 		}
 		check := r.checkOf(usual)
 		if !in.follows() {
-			check.Probe = filled(in.Config.Probe)
+			check.Probe, s.options = filled(in.Config.Probe), Path(fill.Replace(in.Options))
 		} else if s.Unit+s.OpenRC != "" || s.Script != nil {
 			s.recipe = r
 		}

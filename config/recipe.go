@@ -48,7 +48,13 @@ func (s *Service) CurrentPreflight() map[string]Check {
 		return s.Preflight
 	}
 	current, folders := maps.Clone(s.Preflight), s.folders
-	if l := s.launch(); l != nil { // or else the back end says that it is absent or masked
+	l := s.launch()
+	if s.options != "" {
+		if err := diverted(s.options, l); err != nil {
+			current["config"] = s.impossible(current["config"], err)
+		}
+	}
+	if l != nil { // or else the back end says that it is absent or masked
 		if s.recipe != nil {
 			current["config"] = s.checkOfLaunch(l)
 		}
@@ -77,8 +83,13 @@ func (s *Service) checkOfLaunch(l *Launch) Check {
 		check.Within, check.User = &l.Runs, cmp.Or(s.User, l.Runs.User, check.User)
 		return check
 	}
-	check := Check{Optional: r.Optional}
-	check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), err)
+	return s.impossible(r.Check, err)
+}
+
+// impossible returns a check that fails in place of one that would read the wrong files.
+func (s *Service) impossible(usual Check, why error) Check {
+	check := Check{Optional: usual.Optional}
+	check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), why)
 	return check
 }
 

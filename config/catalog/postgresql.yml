@@ -13,6 +13,7 @@ installs:
     instance: true
     users: [postgres]
     pidfile: /run/postgresql/$INSTANCE.pid
+    options: /etc/postgresql/$VERSION/$CLUSTER/pg_ctl.conf
     config: {command: [$PROGRAM, -D, /etc/postgresql/$VERSION/$CLUSTER, -C, port]}
     ready: {command: [/usr/bin/pg_isready, --cluster, $VERSION/$CLUSTER], timeout: 5m}
     guards:

@@ -224,6 +224,16 @@ func TestPostgreSQLUnattended(t *testing.T) {
 	c.Run("pg_conftool 15 main set ssl off; sermo request restart postgresql --dry-run")
 	c.Want(2, "sermo request", "sermo eval 'sudo systemctl stop postgresql'")
 
+	// The cluster's own file is not checked in place of another that it is told to read.
+	const options, dropIns = "/etc/postgresql/15/main/pg_ctl.conf", "/etc/systemd/system/postgresql@15-main.service.d"
+	c.Write(options, `pg_ctl_options = '-o "--config-file=/srv/pg.conf"'`)
+	c.Want(1, "gives it the option --config-file", "sermo request restart postgresql")
+	c.Write(options, `pg_ctl_options = '-t 100' # not -D`)
+	c.Run("sermo request restart postgresql --dry-run; mkdir " + dropIns)
+	c.Write(dropIns+"/own.conf", "[Service]\nExecStart=\nExecStart=/opt/start-pg")
+	c.Want(1, "runs /opt/start-pg in place of pg_ctlcluster", "sermo request restart postgresql")
+	c.Run("rm -r " + dropIns)
+
 	c.Run("cp /etc/postgresql/15/main/pg_hba.conf /run; echo bogus >>/etc/postgresql/15/main/pg_hba.conf")
 	c.Want(75, "error in pg_hba.conf line", "sermo request restart postgresql")
 	c.Run("cp /run/pg_hba.conf /etc/postgresql/15/main; rm /etc/sermo/sermo.yml; sermo config reload")
