@@ -3,26 +3,19 @@ package backend
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"strconv"
 	"time"
 
-	"sermo/config"
 	"sermo/executor/output"
 	"sermo/executor/proc"
 )
 
-// openOutput returns what c should write to. It belongs to the service's user,
-// who may open it again as /dev/stderr.
-func (s *Service) openOutput(ctx context.Context, c proc.Command) (*os.File, error) {
-	relayed, err := reopens(ctx, c)
-	if err != nil {
-		return nil, err
-	}
+// openOutput returns what c should write to. The service's user may open it again.
+func (s *Service) openOutput(c proc.Command) (*os.File, error) {
 	out, err := s.log.Open()
-	if err == nil && relayed {
-		out, err = s.startRelay(out)
+	if err == nil && output.Reopens(c.Argv, c.Runs, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath)) {
+		return s.startRelay(out)
 	}
 	if err != nil || s.spec.User == "" {
 		return out, err
@@ -34,21 +27,6 @@ func (s *Service) openOutput(ctx context.Context, c proc.Command) (*os.File, err
 	return out, nil
 }
 
-// reopens is output.Reopens under a deadline, since an argument may name a hung mount.
-func reopens(ctx context.Context, c proc.Command) (bool, error) {
-	name, answer := c.Argv[0], make(chan bool, 1)
-	go func() {
-		program, _ := proc.LookPath(name, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath))
-		answer <- output.Reopens(append(config.Argv{program}, c.Argv[1:]...), c.Runs)
-	}()
-	select {
-	case found := <-answer:
-		return found, nil
-	case <-ctx.Done():
-		return false, fmt.Errorf("timed out reading the files that %s is given", name)
-	}
-}
-
 // startRelay hands log to a relay, and returns the pipe that leads there. The relay
 // is no member of the service, so it is never paused or counted as a leftover.
 func (s *Service) startRelay(log *os.File) (*os.File, error) {
@@ -58,6 +36,7 @@ func (s *Service) startRelay(log *os.File) (*os.File, error) {
 		return nil, err
 	}
 	defer r.Close()
+	_ = w.Chmod(0o622) // for whichever user the service becomes; no other process can name the pipe
 	family := proc.Family{Mark: s.host.family.Mark, Cgroup: s.host.family.Cgroup.Child("relays")}
 	if s.relay, err = (proc.Command{Argv: output.RelayCommand, Family: family, Input: r}).Spawn(log, nil); err != nil {
 		_ = w.Close()
