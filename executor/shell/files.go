@@ -66,7 +66,13 @@ func (w *walker) fileActs(c *call, stdin string) {
 		w.rsync(c)
 	case "chmod":
 		if c.has("-R", "--recursive") {
-			w.touch("file:permit", c.operands[max(0, min(1, last)):], recursive)
+			roots := c.operands[max(0, min(1, last)):]
+			w.touch("file:permit", roots, recursive)
+			for _, root := range roots {
+				if c.has("-L") {
+					w.touch("file:permit", []string{root + "/" + anyDepth + "/*"}, recursive)
+				}
+			}
 		} else {
 			w.touch("file:permit", c.operands[max(0, min(1, last)):])
 		}

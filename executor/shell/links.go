@@ -59,14 +59,16 @@ func (w *walker) isFolder(file string) bool {
 	return err == nil
 }
 
-// linkMadeBy returns the target of the symlink that ln or mv makes of source, or "".
+// linkMadeBy returns the target of the symlink that ln, mv or cp makes of source, or "".
 func (w *walker) linkMadeBy(c *call, source string) (target string) {
+	keeps := c.program == "mv" || c.program == "cp" && !c.has("-L", "-H", "--dereference") &&
+		c.has("-a", "-d", "-P", "-r", "-R", "--archive", "--no-dereference", "--recursive")
 	switch symbolic := c.program == "ln" && c.has("-s", "--symbolic"); {
 	case symbolic && c.has("-r", "--relative"):
 		return w.absolute(source)
 	case symbolic:
 		return source
-	case c.program == "mv" && w.canLook(source):
+	case keeps && w.canLook(source):
 		if at := w.followLinks(w.absolute(source), false); at != "" {
 			target, _ = w.readlink(at) // what can't be read has drawn a finding, or is no symlink
 		}

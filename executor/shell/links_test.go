@@ -90,13 +90,14 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 	expectRules(t, linkedHost{
 		app + "out/data": "/srv/shop", app + "out/inner": "../gen", app + "out/up": ".", app + "dot/.data": "/srv/shop",
 		app + "deep/a/b/data": "/srv/shop", app + "etc/sermo.yml": "/opt/ops/sermo.yml", app + "[id]/data": "/srv/shop",
-		app + "safe/self": ".", app + "safe/python": "/usr/bin/python3",
+		app + "safe/self": ".", app + "safe/python": "/usr/bin/python3", app + "sys/a/conf": "/etc",
 	}, map[string][]string{
 		"": {
 			"rm -rf out/*", "rm -rf out/i*/", "rm -rf out/[!d]*/", "rm -rf out/*/node_modules", "rm -rf dot/*/", "rm -rf deep/**/", "rm etc/*",
 			"rm -rf safe/*/", "find -L safe -delete", "find deep -delete", "find -L huge -name x", "rm -rf huge/*", "ssh web rm -rf /tmp/*/x",
 			"(shopt -s dotglob); rm -rf dot/*/", "cd out/data && cd .. && rm -rf old", "set -P; cd -L out/data/.. && rm -rf old",
 			"ln -s /srv/shop new && rm -rf new", "ln -s /srv/shop gen && rm -rf gen/*", "ln -sfn ../gen out/data && rm -rf out/data/",
+			"cp -rL out/data new; rm -rf new/", "chown -R nobody sys", "chown -RL nobody safe",
 		},
 		"rm-outside-project": {
 			"rm -rf out/*/", "rm -rf out/*/*", "rm -rf o?t/[a-d]ata/old", "rm -rf out/[!i]*/", "rm -rf out/[[:alpha:]]*/", "rm -rf out/@(data|x)/",
@@ -108,10 +109,11 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			`cd out/data && rm -rf "$(pwd -P)"`, "cd out/data/../new && rm -rf old",
 			"ln -s /srv/shop new && rm -rf new/", "ln -s /srv/shop && rm -rf shop/*", "ln -s /srv/shop gen/ && rm -rf gen/shop/",
 			"mkdir new && ln -s /srv/shop new/a && rm -rf n*/*/", "mv out/data new && rm -rf new/", "ln -sr ../other new/a && rm -rf new/a/",
-			"test -e out/data || ln -sn /tmp/x out/data; rm -rf out/data/",
+			"test -e out/data || ln -sn /tmp/x out/data; rm -rf out/data/", "cp -a out/data new; rm -rf new/",
 		},
-		"guard-removal": {"chmod 666 etc/*", "tee e*/*.yml"},
-		"shell-limit":   {"rm -rf huge/*/", "find -L huge -delete"},
+		"rm-permissions": {"chown -RL nobody sys"},
+		"guard-removal":  {"chmod 666 etc/*", "tee e*/*.yml"},
+		"shell-limit":    {"rm -rf huge/*/", "find -L huge -delete"},
 	})
 }
 
