@@ -124,6 +124,9 @@ func committed(files []signer.File) ([]signer.File, error) {
 	return files, nil
 }
 
+// ErrCutBack means that the log holds, but ends before the held checkpoint does.
+var ErrCutBack = errors.New("the log was cut back")
+
 // extendsHeld checks that the log has grown from the held checkpoint.
 func (w *walk) extendsHeld(dir string) error {
 	held := w.Held
@@ -133,7 +136,7 @@ func (w *walk) extendsHeld(dir string) error {
 	case held.Origin != w.report.Origin:
 		return fmt.Errorf("the held checkpoint is from the log %s, and this is %s", held.Origin, w.report.Origin)
 	case held.Size >= w.tree.Size: // the key that signed it may have been cut off too
-		return fmt.Errorf("the log was cut back: the held checkpoint covers %d events, and it is signed through only %d", held.Size, w.tree.Size-1)
+		return fmt.Errorf("%w: the held checkpoint covers %d events, and it is signed through only %d", ErrCutBack, held.Size, w.tree.Size-1)
 	case !w.keys.Signed(*held):
 		return errors.New("the held checkpoint is not signed by this key, or by one that it handed over to: it was changed, or the log was rewritten from before a rotation")
 	case held.Size <= w.base.Size:

@@ -630,6 +630,7 @@ func TestFleetHostOverItsShareWaits(t *testing.T) {
 	if size := len(f.Must("events", "--json", "--host", "h1")); size < 1<<20-50<<10 || size > 1<<20+200<<10 {
 		t.Errorf("the hub has %d bytes of h1's", size)
 	}
+	f.fails("verify --wait 1s", `h1 +FAILED +the hub's copy is incomplete`, `h2 +verified`)
 
 	share(8)
 	f.await(h, "events --type recovered", "fleet_link")

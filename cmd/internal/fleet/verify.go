@@ -142,7 +142,9 @@ func prove(ctx context.Context, stream jetstream.Stream, subject string, found w
 		if err == nil {
 			proved, err = verify.Log(dir, verify.Options{Key: key, Held: &held})
 		}
-		if err != nil {
+		if errors.Is(err, verify.ErrCutBack) && report.Lag > 0 {
+			return nil, fmt.Errorf("the hub's copy is incomplete, and the host says that it has %s still to send; see sermo fleet status", events.Count(report.Lag, "event"))
+		} else if err != nil {
 			return nil, fmt.Errorf("the hub's copy does not hold: %w", err)
 		}
 	}
