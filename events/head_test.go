@@ -33,6 +33,7 @@ func FuzzPeek(f *testing.F) {
 		f.Add(line)
 	}
 	f.Add(`{"seq":43,"type":"verdict","request":"01J","service":"é","action":"stop","approved":true,"checks":[{"type":"\\\"]}"}],"n":1.50}`)
+	f.Add(`{"seq":8,"type":"requested","source":"pl\u0061n"}`)
 	f.Add(` { "seq" : 7 , "type" : "outcome" , "log" : {"result":"no"} , "result":"ok","time":"2027-01-02T03:04:05.6Z"}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		var h events.Head
@@ -61,6 +62,9 @@ func FuzzPeekOfEvents(f *testing.F) {
 			t.Fatalf("%v: %s", err, line)
 		}
 		agree(t, &h, e)
+		if err := events.PeekStart(line, &h); err != nil || h.Seq != e.Seq || !h.Is(e.Type) || string(h.Request) != e.Request || string(h.Service) != e.Service {
+			t.Errorf("PeekStart read %+v, %v from %s", h, err, line)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -18,6 +19,9 @@ func toWebhook(spec config.Sink, c credentials) route {
 	value := valueOf(spec)
 	r := post(&poster{credentials: c, header: header, secret: c.url.Path + " " + c.url.EscapedPath()}, "Bearer", func(b []byte, e *entry) ([]byte, error) {
 		title, message := events.Printable(e.Host+": "+e.title()), events.Clip(e.summary())
+		if e.part > 0 {
+			title += fmt.Sprintf(" (%d/%d)", e.part, e.of)
+		}
 		o := object(append(b, '{')).text("text", slackText.Replace(title+"\n"+message)).open("mrkdwn", "false").open("unfurl_links", "false").
 			text("title", title)
 		o = object(quote(o.key("message"), message)).text("origin", e.origin).uint("seq", e.Seq).text("version", e.Version)
