@@ -21,8 +21,13 @@ import (
 
 // IsNative tells an openrc-run script from a plain one, which rc-service only executes.
 func IsNative(text []byte) bool {
-	line, _, _ := bytes.Cut(text, []byte("\n"))
+	line := firstLine(text)
 	return bytes.Contains(line, []byte("openrc-run")) || bytes.Contains(line, []byte("runscript"))
+}
+
+func firstLine(text []byte) []byte {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	return line
 }
 
 // Read is a [config.ScriptReader]. It knows a start by start-stop-daemon or
@@ -33,6 +38,7 @@ func Read(file string, env map[string]string, isServer func(string) bool) config
 		return config.Launch{Err: err}
 	}
 	sh := newShell(file, env)
+	sh.bash = bytes.Contains(firstLine(text), []byte("bash"))
 	if IsNative(text) {
 		sh.sourceSettings(file)
 	}
@@ -80,7 +86,7 @@ func (sh *shell) sourceSettings(script string) {
 		files = append(files, file)
 	}
 	for _, file := range files {
-		sh.source(file, always)
+		sh.source(file, always, false)
 	}
 }
 
@@ -130,7 +136,8 @@ func launchOf(words []string, env map[string]string) *config.Launch {
 	l := &config.Launch{Command: append(config.Argv{program}, args...), Runs: config.Runs{
 		User: config.User(user), Dir: config.Path(last("--chdir", "-d")), Env: env, Groups: strings.Fields(group + " " + last("--group", "-g")),
 	}}
-	used := slices.Concat(l.Command, l.Runs.Groups, all("--env", "-e"), []string{user, string(l.Runs.Dir)})
+	used := slices.Concat(l.Command, l.Runs.Groups, slices.Sorted(maps.Values(env)), []string{user, string(l.Runs.Dir)})
+	maps.DeleteFunc(env, func(_, value string) bool { return isUnknown(value) })
 	for i, word := range options { // it could be any option, unless it is the value of one that does not matter
 		if i == 0 || !slices.Contains([]string{"--pidfile", "-p", "--name", "-n", "--retry", "-R", "--wait", "-w"}, options[i-1]) {
 			used = append(used, word)

@@ -23,6 +23,8 @@ const unknown = "\uFFFE"
 
 func isUnknown(word string) bool { return strings.Contains(word, unknown) }
 
+func unknownValue(name string) string { return unknown + "$" + name + unknown }
+
 // certainty is whether a command runs.
 type certainty int
 
@@ -38,6 +40,7 @@ type shell struct {
 	doubted        map[string]bool // these may be set at any time, and so stay unknown
 	exported       map[string]bool
 	exportAll      bool
+	bash           bool // it is the script's interpreter
 	settingsExport bool // a sourced file exports a variable
 	functions      []string
 	launchers      []*syntax.CallExpr // the calls of start-stop-daemon and supervise-daemon
@@ -50,8 +53,8 @@ type shell struct {
 
 func newShell(script string, env map[string]string) *shell {
 	sh := &shell{values: map[string]string{"0": script, "1": "start", "PWD": "/"}, doubted: map[string]bool{}, exported: map[string]bool{}}
-	for name := range strings.FieldsSeq("@ * # ? $ ! PATH HOME USER LOGNAME HOSTNAME RANDOM") {
-		sh.doubted[name] = true
+	for name := range strings.FieldsSeq("@ * # ? $ ! - PATH HOME USER LOGNAME HOSTNAME RANDOM") {
+		sh.values[name] = unknownValue(name)
 	}
 	maps.Copy(sh.values, env)
 	return sh
@@ -59,28 +62,35 @@ func newShell(script string, env map[string]string) *shell {
 
 func (sh *shell) fail(err error) { sh.err = cmp.Or(sh.err, err) }
 
-// source passes over a file that is missing, and the distribution's libraries of functions.
-func (sh *shell) source(file string, when certainty) {
-	if strings.HasPrefix(strings.TrimPrefix(file, "/usr"), "/lib/") {
+// source passes over the distribution's libraries of functions, and over a missing
+// file unless it is needed.
+func (sh *shell) source(file string, when certainty, needed bool) {
+	switch strings.TrimPrefix(file, "/usr") {
+	case "/lib/lsb/init-functions", "/lib/rc/sh/functions.sh":
 		return
+	case "/lib/init/vars.sh":
+		file, needed = "/etc/default/rcS", false // which that sources
 	}
-	switch text, err := readRegular(file); {
-	case !filepath.IsAbs(file) || isUnknown(file) || sh.depth > 3:
+	if !filepath.IsAbs(file) || isUnknown(file) || sh.depth > 3 {
 		sh.fail(fmt.Errorf("it sources %s", strings.ReplaceAll(file, unknown, "")))
-	case err == nil:
+	} else if text, err := readRegular(file); err == nil {
 		sh.depth++
 		sh.run(file, text, when)
 		sh.depth--
-	case !errors.Is(err, fs.ErrNotExist):
+	} else if needed || !errors.Is(err, fs.ErrNotExist) {
 		sh.fail(err)
 	}
 }
 
+// run goes on through a file that it cannot follow, for the sake of its secrets.
 func (sh *shell) run(file string, text []byte, when certainty) {
 	parsed, err := syntax.NewParser().Parse(bytes.NewReader(text), file)
 	if err != nil {
 		sh.fail(err)
 		return
+	}
+	if sh.depth > 0 {
+		sh.fail(checkSettings(parsed, text))
 	}
 	for _, stmt := range parsed.Stmts {
 		sh.walk(stmt, when)
@@ -91,7 +101,10 @@ func (sh *shell) walk(root syntax.Node, when certainty) {
 	syntax.Walk(root, func(node syntax.Node) bool {
 		switch n := node.(type) {
 		case *syntax.Stmt:
-			return true
+			if !n.Background || when != always {
+				return true
+			}
+			sh.walk(n, perhaps)
 		case *syntax.CallExpr:
 			sh.call(n, when)
 		case *syntax.DeclClause:
@@ -101,10 +114,12 @@ func (sh *shell) walk(root syntax.Node, when certainty) {
 			sh.walk(n.Body, anytime)
 		case *syntax.WordIter:
 			sh.doubted[n.Name.Value] = true
-		case nil, *syntax.Word:
+		case *syntax.Word:
+			sh.fields([]*syntax.Word{n}) // for the ${NAME:=value} in it
+		case nil:
 		default:
 			if file, ok := sh.sourcedIfThere(n); ok {
-				sh.source(file, when)
+				sh.source(file, when, false)
 			} else if when != always {
 				return true
 			} else {
@@ -126,12 +141,12 @@ func (sh *shell) sourcedIfThere(node syntax.Node) (file string, ok bool) {
 	var words [][]string
 	for _, stmt := range pair {
 		call, simple := stmt.Cmd.(*syntax.CallExpr)
-		if !simple || stmt.Negated || len(pair) != 2 {
+		if !simple || stmt.Negated || stmt.Background || len(call.Assigns) > 0 || len(pair) != 2 {
 			return "", false
 		}
 		words = append(words, sh.fields(call.Args))
 	}
-	if words == nil || len(words[1]) != 2 || words[1][0] != "." && words[1][0] != "source" {
+	if words == nil || len(words[1]) != 2 || words[1][0] != "." && (words[1][0] != "source" || !sh.bash) {
 		return "", false
 	}
 	file = words[1][1]
@@ -143,70 +158,127 @@ func (sh *shell) sourcedIfThere(node syntax.Node) (file string, ok bool) {
 func (sh *shell) call(call *syntax.CallExpr, when certainty) {
 	if len(call.Args) == 0 {
 		for _, a := range call.Assigns {
-			sh.assign(a, when)
+			sh.set(a.Name.Value, sh.valueOf(a, when), when)
 		}
 		return
 	}
 	sh.certain = when == always
 	words := append(sh.fields(call.Args), "", "")
 	sh.certain = false
+	for words[0] == "command" || words[0] == "builtin" || words[0] == "-p" || words[0] == "--" {
+		words = words[1:]
+	}
+	for _, a := range call.Assigns { // they outlast some commands, in some shells
+		sh.set(a.Name.Value, sh.valueOf(a, when), max(when, perhaps))
+	}
 	switch words[0][strings.LastIndex(words[0], "/")+1:] {
 	case ".", "source":
-		sh.source(words[1], when)
-	case "start-stop-daemon", "supervise-daemon":
-		sh.launchers, sh.launched = append(sh.launchers, call), sh.launched || when != anytime
-		for _, a := range call.Assigns {
-			sh.assign(a, when)
+		if words[0] == "source" && !sh.bash {
+			when = max(when, perhaps)
 		}
+		sh.source(words[1], when, when == always)
+	case "start-stop-daemon", "supervise-daemon":
+		for _, a := range call.Assigns {
+			sh.export(a.Name.Value, when)
+		}
+		sh.launchers, sh.launched = append(sh.launchers, call), sh.launched || when != anytime
 	case "read", "unset", "getopts":
 		for _, name := range words[1:] {
-			if when == always && words[0] == "unset" {
+			if words[0] == "unset" && words[1] != "-f" && sh.isSure(when) && !sh.exportAll { // under which dash keeps it exported
 				delete(sh.values, name)
-			} else {
-				sh.doubted[name] = true
+				delete(sh.exported, name)
+			} else if syntax.ValidName(name) {
+				sh.set(name, "", anytime)
 			}
 		}
 	case "set":
-		sh.exportAll = sh.exportAll || strings.HasPrefix(words[1], "-") && strings.Contains(words[1], "a")
-	case "eval":
-		sh.fail(errors.New("it uses eval"))
+		sh.setOptions(words[1:], when)
+	case "eval", "export", "readonly", "local", "declare", "typeset": // the usual spelling of the others is a DeclClause
+		sh.fail(fmt.Errorf("it uses %s in a way that only running it would show", words[0]))
 	}
 }
 
-func (sh *shell) declare(clause *syntax.DeclClause, when certainty) {
-	for _, a := range clause.Args {
-		if a.Name == nil {
+// isSure reports whether a command is sure to run before the server starts.
+func (sh *shell) isSure(when certainty) bool { return when == always && !sh.launched }
+
+// setOptions follows "set -a" and "set +a".
+func (sh *shell) setOptions(words []string, when certainty) {
+	for i, word := range words {
+		if word == "--" || word == "" {
+			return
+		}
+		if !strings.Contains("-+", word[:1]) || !strings.Contains(word, "a") && words[i+1] != "allexport" {
 			continue
 		}
-		if !a.Naked {
-			sh.assign(a, when)
-		}
-		if clause.Variant.Value == "export" {
-			sh.export(a.Name.Value)
+		if sh.exportAll = word[0] == '-'; when != always {
+			sh.fail(errors.New("it uses set -a or set +a under a condition"))
 		}
 	}
 }
 
-func (sh *shell) export(name string) {
+// declare expands all the values before it sets any, as a shell does.
+func (sh *shell) declare(clause *syntax.DeclClause, when certainty) {
+	var values []string
+	for _, a := range clause.Args {
+		if a.Name == nil {
+			sh.fail(fmt.Errorf("it gives %s more than names and assignments", clause.Variant.Value))
+			return
+		}
+		values = append(values, sh.valueOf(a, when))
+	}
+	for i, a := range clause.Args {
+		if !a.Naked {
+			sh.set(a.Name.Value, values[i], when)
+		}
+		if clause.Variant.Value == "export" {
+			sh.export(a.Name.Value, when)
+		}
+	}
+}
+
+func (sh *shell) export(name string, when certainty) {
+	sh.doubted[name] = sh.doubted[name] || !sh.exported[name] && !sh.isSure(when)
 	sh.exported[name], sh.settingsExport = true, sh.settingsExport || sh.depth > 0
 }
 
-// assign keeps a variable known through an assignment that may not happen only if
-// that would change none of its words.
-func (sh *shell) assign(a *syntax.Assign, when certainty) {
-	name := a.Name.Value
+func (sh *shell) valueOf(a *syntax.Assign, when certainty) string {
 	sh.certain = when == always
-	value, err := expand.Literal(sh.config(), a.Value)
+	value, err := expand.Literal(sh.config(), unescaped(a.Value))
 	sh.certain = false
 	if err != nil || sh.vague != "" || a.Append || a.Array != nil || a.Index != nil {
-		value = unknown + "$" + name + unknown
+		return unknownValue(a.Name.Value)
 	}
-	if sh.exportAll {
-		sh.export(name)
+	return value
+}
+
+// unescaped quotes each character that follows a backslash, which [expand.Literal] would keep.
+func unescaped(word *syntax.Word) *syntax.Word {
+	if word == nil {
+		return nil
 	}
-	if when == always && !sh.launched {
+	var parts []syntax.WordPart
+	for _, part := range word.Parts {
+		for lit, ok := part.(*syntax.Lit); ok; lit, ok = part.(*syntax.Lit) {
+			before, after, _ := strings.Cut(lit.Value, `\`)
+			if after == "" {
+				break
+			}
+			parts, part = append(parts, &syntax.Lit{Value: before}, &syntax.SglQuoted{Value: after[:1]}), &syntax.Lit{Value: after[1:]}
+		}
+		parts = append(parts, part)
+	}
+	return &syntax.Word{Parts: parts}
+}
+
+// set keeps a variable known through an assignment that may not happen only if the
+// script itself makes that, and it would change none of the variable's words.
+func (sh *shell) set(name, value string, when certainty) {
+	if sh.exportAll || sh.exported[name] {
+		sh.export(name, when)
+	}
+	if sh.isSure(when) {
 		sh.values[name] = value
-	} else if when == anytime || !slices.Equal(strings.Fields(value), strings.Fields(sh.values[name])) {
+	} else if when == anytime || sh.depth > 0 || sh.exported[name] || !slices.Equal(strings.Fields(value), strings.Fields(sh.values[name])) {
 		sh.doubted[name] = true
 	}
 }
@@ -222,10 +294,19 @@ func (sh *shell) starts() (all [][]string) {
 	return all
 }
 
-// environment returns the exported variables whose values are known.
+// environment returns the exported variables. It leaves out a PATH of unknown value,
+// to which scripts commonly add.
 func (sh *shell) environment() map[string]string {
-	env := maps.Clone(sh.values)
-	maps.DeleteFunc(env, func(name, value string) bool { return !sh.exported[name] || sh.doubted[name] || isUnknown(value) })
+	env := map[string]string{}
+	for name := range sh.exported {
+		value, set := sh.values[name]
+		if sh.doubted[name] {
+			value, set = unknownValue(name), true
+		}
+		if set && (name != "PATH" || !isUnknown(value)) {
+			env[name] = value
+		}
+	}
 	return env
 }
 
@@ -277,7 +358,8 @@ func (sh *shell) Get(name string) expand.Variable {
 
 // Set implements [expand.WriteEnviron], for ${NAME:=value}.
 func (sh *shell) Set(name string, v expand.Variable) error {
-	sh.values[name], sh.doubted[name] = v.Str, sh.doubted[name] || sh.vague != "" || !sh.certain
+	sh.set(name, v.Str, always)
+	sh.doubted[name] = sh.doubted[name] || sh.vague != "" || !sh.certain
 	return nil
 }
 

@@ -149,6 +149,12 @@ func TestCatalogCannotTellOfAScript(t *testing.T) {
 	c.Want(1, `\$DAEMON_OPTS; set preflight.config`, "sermo request restart nginx")
 	c.Run("sermo request stop nginx")
 
+	// Only under the variable is haproxy's file bad. No folder hides a file of settings.
+	c.Run(`printf '.if defined(EDGE)\nbogus\n.endif\n' >>/etc/haproxy/haproxy.cfg; echo export EDGE=1 >/usr/lib/site.env; sermo request start haproxy --dry-run`)
+	c.Want(1, "bogus", "echo . /usr/lib/site.env >/etc/default/haproxy; sermo request start haproxy")
+	c.Want(1, `\$EDGE; set preflight.config`, "echo 'export EDGE=$(echo 1)' >/etc/default/haproxy; sermo request start haproxy")
+	c.Want(1, "line 1 of /etc/default/haproxy", "echo 'export $(echo EDGE=1)' >/etc/default/haproxy; sermo request start haproxy")
+
 	// A package's own wrapper reads the usual file. Edited, or with other variables, it may not.
 	c.Run("echo MYSQLD_STARTUP_TIMEOUT=60 >/etc/default/mariadb; for s in mariadb apache2 postfix php-fpm; do sermo request start $s --dry-run; done")
 	c.Want(1, "set preflight.config", "echo export MYSQL_HOME=/srv >/etc/default/mariadb; sermo request start mariadb")
