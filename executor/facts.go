@@ -15,6 +15,7 @@ import (
 	"sermo/executor/backend"
 	"sermo/executor/gate"
 	"sermo/executor/initscript"
+	"sermo/executor/parallel"
 	"sermo/executor/probe"
 	"sermo/projector"
 )
@@ -66,13 +67,13 @@ func (t *turn) gather(ctx context.Context, f *gate.Facts, dry bool) {
 
 	t.service = t.backend(t.spec)
 	t.service.Waiting = t.waitFor
-	var tracing sync.WaitGroup
+	traced := func() {}
 	if t.spec.Unit != "" { // systemd answers both sets of questions in one go
-		tracing.Go(func() { t.service.Trace(ctx, action) })
+		traced = parallel.Aside(func() { t.service.Trace(ctx, action) })
 	}
 	var err error
 	t.before, err = t.observe(t.service)
-	if tracing.Wait(); err == nil && !dry {
+	if traced(); err == nil && !dry {
 		err = t.recordChange(t.spec.Name, t.before)
 	}
 	if err != nil {
@@ -132,24 +133,26 @@ func probesOf(checks map[string]config.Check) map[string]*config.Probe {
 func (t *turn) ask(ctx context.Context, kind string, probes map[string]*config.Probe, run func(context.Context, *config.Probe) probe.Answer) map[string]probe.Answer {
 	answers, pending := map[string]probe.Answer{}, maps.Clone(probes)
 	var mu sync.Mutex
-	var group sync.WaitGroup
 	announce := func() {
 		if len(pending) > 0 {
 			t.waitFor(fmt.Sprintf(`%s "%s"`, kind, strings.Join(slices.Sorted(maps.Keys(pending)), `", "`)))
 		}
 	}
 	announce()
+	var waits []func()
 	for name, p := range probes {
-		group.Go(func() {
+		waits = append(waits, parallel.Aside(func() {
 			answer := run(ctx, p)
 			mu.Lock()
 			defer mu.Unlock()
 			answers[name] = answer
 			delete(pending, name)
 			announce()
-		})
+		}))
 	}
-	group.Wait()
+	for _, wait := range waits {
+		wait()
+	}
 	return answers
 }
 

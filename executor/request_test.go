@@ -8,6 +8,7 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/events/stream"
+	"sermo/executor/probe"
 	"sermo/projector"
 	"sermo/signer/journal"
 )
@@ -40,6 +41,16 @@ func TestAPanicEndsInAnOutcome(t *testing.T) {
 		if outcome.Result != events.Failed || !strings.Contains(outcome.Message, "internal error") || len(must(os.ReadDir(cfg.Paths.Ops()))) > 0 {
 			t.Errorf("%+v", outcome)
 		}
+	}
+
+	// Nor does one on a goroutine of the request's end the daemon.
+	turn := &turn{Executor: x, request: &events.Event{Service: "api", Action: events.Stop}, waitFor: func(string) {}}
+	closing := turn.unlessPanic(func() []*events.Event {
+		turn.ask(t.Context(), "guard", map[string]*config.Probe{"a": nil}, probe.Subject{}.Run)
+		return nil
+	})
+	if len(closing) != 2 || !strings.Contains(closing[1].Message, "internal error") {
+		t.Errorf("%+v", closing)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sermo/config"
 	"sermo/events"
 	"sermo/executor/output"
+	"sermo/executor/parallel"
 	"sermo/executor/proc"
 )
 
@@ -144,14 +145,14 @@ func (s *Service) reload(ctx context.Context) error {
 // WhileRunning returns a context that ends if the service stops.
 func (s *Service) WhileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	go func() {
+	wait := parallel.Aside(func() {
 		for main := s.main.running(); main != nil && main.Wait(ctx); main = s.main.running() {
 			if status, err := s.Observe(ctx); err == nil && !status.State.Up() && status.Pending == "" {
 				cancel()
 			}
 		}
-	}()
-	return ctx, cancel
+	})
+	return ctx, func() { cancel(); wait() }
 }
 
 // command prepares argv to run as part of the service.

@@ -1,4 +1,4 @@
-// Package parallel spreads many short system calls over a few cores.
+// Package parallel runs work on other goroutines, and waits for it.
 package parallel
 
 import (

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sermo/events"
+	"sermo/executor/parallel"
 	"sermo/executor/proc"
 )
 
@@ -76,9 +77,7 @@ func (p Policy) Start(cmd *exec.Cmd) (enforced events.Sandbox, err error) {
 
 // onSpareThread runs f on a thread that ends with it.
 func onSpareThread(f func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	wait := parallel.Aside(func() {
 		runtime.LockOSThread()
 		if unix.Gettid() != os.Getpid() {
 			f()
@@ -86,8 +85,8 @@ func onSpareThread(f func()) {
 		}
 		onSpareThread(f) // the main thread cannot end; holding it forces another
 		runtime.UnlockOSThread()
-	}()
-	<-done
+	})
+	wait()
 }
 
 func (p Policy) confineThread() (enforced events.Sandbox, err error) {
