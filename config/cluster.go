@@ -52,12 +52,17 @@ func startedClusters() (units []string) {
 // is the one that the catalog checks. options is its pg_ctl.conf, and l may be nil.
 func diverted(options Path, l *Launch) error {
 	var given []string
-	if l != nil && l.Command != nil {
+	if l != nil && l.unread {
+		return l.Err
+	} else if l != nil && l.Command != nil {
 		if given = slices.Clone(l.Command); filepath.Base(given[0]) != "pg_ctlcluster" {
 			return fmt.Errorf("it runs %s in place of pg_ctlcluster", given[0])
 		}
 	}
-	text, _ := os.ReadFile(string(options))
+	text, err := ReadInTime(string(options))
+	if err != nil {
+		return err
+	}
 	for line := range strings.Lines(string(text)) {
 		setting, _, _ := strings.Cut(line, "#")
 		given = append(given, setting)

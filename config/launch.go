@@ -17,6 +17,7 @@ type Launch struct {
 	Usual   bool  // it is all as a package installed it, so even a wrapper reads the distribution's file
 	Err     error // why no check can be made from it
 
+	unread  bool     // its files were not read in time, so Err is all that is known
 	dropIns []string // the names of those that set the command or the environment
 	unset   []string // the variables that the command takes for empty
 	folders []Folder
@@ -53,13 +54,22 @@ func (s *Service) launch() *Launch {
 }
 
 func (s *Service) readLaunch(read ScriptReader) *Launch {
+	if s.Unit == "" && s.recipe == nil {
+		return nil
+	}
+	l, err := inTime("the files of "+s.starter(), func() *Launch { return s.readFiles(read) })
+	if err != nil {
+		return &Launch{Err: err, unread: true}
+	}
+	return l
+}
+
+func (s *Service) readFiles(read ScriptReader) *Launch {
 	switch {
-	case s.Unit != "" && s.recipe == nil:
+	case s.recipe == nil:
 		return readUnit(s.Unit).launch(nil)
 	case s.Unit != "":
 		return readUnit(s.Unit).launch(s.recipe.profile.Files)
-	case s.recipe == nil:
-		return nil
 	case s.OpenRC != "":
 		if _, file := s.job().locate(); file != "" {
 			return new(read(file, nil, s.recipe.profile.runsServer))

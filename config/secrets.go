@@ -10,11 +10,15 @@ import (
 )
 
 // Secrets returns the values in the service's configuration, and in its unit's or
-// script's command and environment, that must not be shown.
-func (s *Service) Secrets() *redact.Secrets {
+// script's command and environment, that must not be shown. It fails if those files
+// cannot be read in time.
+func (s *Service) Secrets() (*redact.Secrets, error) {
 	secrets := new(redact.Secrets)
 	secrets.AddEnv(s.Env)
 	if l := s.launch(); l != nil {
+		if l.unread {
+			return nil, l.Err
+		}
 		secrets.AddEnv(l.Runs.Env)
 		secrets.AddArgs(l.Command)
 	}
@@ -27,7 +31,7 @@ func (s *Service) Secrets() *redact.Secrets {
 			secrets.AddArgs([]string{"password=" + credential})
 		}
 	}
-	return secrets
+	return secrets, nil
 }
 
 // login matches AUTH, PASS and LOGIN as Redis, SMTP, POP, FTP and IMAP have them.

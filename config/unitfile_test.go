@@ -159,7 +159,8 @@ func TestSecrets(t *testing.T) {
 		`GET /?token=hunter33 HTTP/1.0\r\n\r\n`, `GET / HTTP/1.0\r\nAuthorization: Bearer hunter33\r\n\r\n`,
 	} {
 		s := readServices(t, `s: {unit: shop, postflight: {p: {unix: /run/shop, send: "`+send+`"}}}`).Services["s"]
-		if got := s.Secrets().Strip("hunter22 hunter33 PING HTTP/1.0"); got != "[$DB_PASSWORD] [redacted] PING HTTP/1.0" {
+		secrets, _ := s.Secrets()
+		if got := secrets.Strip("hunter22 hunter33 PING HTTP/1.0"); got != "[$DB_PASSWORD] [redacted] PING HTTP/1.0" {
 			t.Errorf("%s leaves %s", send, got)
 		}
 	}

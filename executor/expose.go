@@ -43,7 +43,7 @@ func (x *Executor) lastLines(service string, n int) (string, error) {
 		log := x.Logs().Log(service)
 		err = log.Copy(ctx, &text, max(log.Back(n+margin), log.End()-most), false)
 	}
-	lines := slices.Collect(strings.Lines(x.secrets(service).Strip(text.String())))
+	lines := slices.Collect(strings.Lines(strip(x.current(service), text.String())))
 	return strings.Join(lines[max(0, len(lines)-n):], ""), err
 }
 

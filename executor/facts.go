@@ -11,10 +11,8 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/events/redact"
 	"sermo/executor/backend"
 	"sermo/executor/gate"
-	"sermo/executor/initscript"
 	"sermo/executor/parallel"
 	"sermo/executor/probe"
 	"sermo/projector"
@@ -200,22 +198,4 @@ func (t *turn) postflight(ctx context.Context) []events.Check {
 	defer cancel()
 	answers := t.ask(ctx, "postflight", probesOf(t.spec.Postflight), t.subject(t.spec).Await)
 	return gate.Checks(events.CheckPostflight, t.spec.Postflight, answers)
-}
-
-// secrets returns the values in a service's configuration that no event may show.
-func (x *Executor) secrets(service string) *redact.Secrets {
-	if service != "" {
-		if spec, _ := x.Config().Service(service); spec != nil {
-			return spec.Current(initscript.Read).Secrets()
-		}
-	}
-	return new(redact.Secrets)
-}
-
-// Clean makes text from or about a service fit to be signed or shown to an agent.
-func (x *Executor) Clean(service, text string) string {
-	if text == "" { // a unit's secrets are read from its files
-		return ""
-	}
-	return x.secrets(service).Clean(text)
 }

@@ -65,7 +65,7 @@ func (t *turn) touch(ctx context.Context, name string, actions ...events.Action)
 // cleaned takes another service's secrets out of its probes' answers.
 func cleaned(spec *config.Service, answers map[string]probe.Answer) map[string]probe.Answer {
 	for name, answer := range answers {
-		answer.Detail = spec.Secrets().Clean(answer.Detail)
+		answer.Detail = clean(spec, answer.Detail)
 		answers[name] = answer
 	}
 	return answers

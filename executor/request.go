@@ -13,7 +13,6 @@ import (
 
 	"sermo/config"
 	"sermo/events"
-	"sermo/events/redact"
 	"sermo/executor/backend"
 	"sermo/executor/gate"
 	"sermo/executor/initscript"
@@ -184,15 +183,13 @@ func (t *turn) clean(e *events.Event, message string) {
 	if message == "" && !slices.ContainsFunc(e.Checks, func(c events.Check) bool { return c.Detail != "" }) {
 		return
 	}
-	var secrets *redact.Secrets
-	if e.Type == events.Verdict && t.spec != nil {
-		secrets = t.spec.Secrets()
-	} else { // a start may have written the unit's environment anew
-		secrets = t.secrets(e.Service)
+	spec := t.spec
+	if e.Type != events.Verdict || spec == nil { // a start may have written the unit's environment anew
+		spec = t.current(e.Service)
 	}
-	e.Message = secrets.Clean(message)
+	e.Message = clean(spec, message)
 	for i := range e.Checks {
-		e.Checks[i].Detail = secrets.Clean(e.Checks[i].Detail)
+		e.Checks[i].Detail = clean(spec, e.Checks[i].Detail)
 	}
 }
 

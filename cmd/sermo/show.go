@@ -35,7 +35,11 @@ func configShow(c *cli.Call) func([]string) error {
 		}{s.Name, *s}); err != nil {
 			return err
 		}
-		maskSecrets(&shown, "", s.Secrets())
+		secrets, err := s.Secrets()
+		if err != nil {
+			return err
+		}
+		maskSecrets(&shown, "", secrets)
 		text, err := yaml.Dump(&shown, yaml.WithIndent(2), yaml.WithLineWidth(-1))
 		c.Printf("%s", text)
 		var plain any

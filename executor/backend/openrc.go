@@ -44,7 +44,7 @@ func (o openrc) option(name string) string {
 
 // native is false for a plain script, of which OpenRC keeps no state.
 func (o openrc) native() bool {
-	text, _ := os.ReadFile(o.script())
+	text, _ := config.ReadInTime(o.script()) // observe reports a failure
 	return initscript.IsNative(text)
 }
 
@@ -97,6 +97,9 @@ func (o openrc) supervisor() (events.Process, bool) {
 func (o openrc) observe(ctx context.Context) (Status, error) {
 	if _, err := os.Stat(openrcState + "/softlevel"); err != nil {
 		return Status{}, errors.New("OpenRC does not run this host; give the service a command or a script")
+	}
+	if _, err := config.ReadInTime(o.script()); err != nil {
+		return Status{}, err
 	}
 	if _, err := os.Stat(o.script()); err != nil {
 		return Status{}, fmt.Errorf("OpenRC has no script %s; install it, or see rc-service --list", o.script())
@@ -274,7 +277,7 @@ func (o openrc) obstacle(ctx context.Context, action events.Action, status Statu
 }
 
 func (o openrc) canReload(context.Context) bool {
-	text, _ := os.ReadFile(o.script())
+	text, _ := config.ReadInTime(o.script())
 	return bytes.Contains(text, []byte("reload"))
 }
 

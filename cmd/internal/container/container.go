@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"sermo/cmd/internal/hosttest"
 	"sermo/executor/proc"
 )
@@ -104,6 +106,22 @@ func (c *Container) Write(file, text string) {
 		script += "chmod +x " + file
 	}
 	c.Run(script)
+}
+
+// Hang makes each open of a file wait, as on a dead mount, until the function that
+// it returns is called. The kernel ends such a lease by itself after 45 seconds.
+func (c *Container) Hang(file string) (release func()) {
+	c.t.Helper()
+	f, err := os.Open("/proc/" + c.init + "/root" + file)
+	if err == nil {
+		_, err = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	}
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	release = func() { _ = f.Close() }
+	c.t.Cleanup(release)
+	return release
 }
 
 // Copy puts a file of this machine into the container.

@@ -178,3 +178,21 @@ func TestAPreflightHasTheUnitsFolders(t *testing.T) {
 	c.Write("/etc/sermo/sermo.yml", "services: {}")
 	c.Want(1, `preflight "config" failed.*UNPROTECTED`, "sermo config reload; chmod a+r /etc/ssh/*_key; sermo request restart ssh")
 }
+
+// Rule 1, for the files that say how a service starts and what its secrets are.
+func TestAHungFileHoldsUpNoRequest(t *testing.T) {
+	for _, s := range [][2]string{{"openrc", "/etc/default/haproxy"}, {"openrc", "/etc/init.d/haproxy"}, {"systemd", "/etc/default/haproxy"}} {
+		t.Run(s[0]+s[1], func(t *testing.T) {
+			t.Parallel()
+			c := container.Boot(t, s[0])
+			c.Write("/etc/sermo/sermo.yml", "services: {}")
+			c.Run("printf 'set -a\\nPIN=summer2026\\nset +a\\n' >/etc/default/haproxy; sermo request start haproxy; touch " + s[1])
+			pid, release := c.PID("haproxy"), c.Hang(s[1])
+			c.Want(0, "timed out reading", "timeout 12 sermo request restart haproxy --timeout 2s; test $? != 124")
+			c.Run("timeout 12 sermo lock haproxy --ttl 1m --reason summer2026; timeout 12 sermo release haproxy; " + alive(pid))
+			c.Want(1, `\A\z`, "grep -r summer2026 /var/lib/sermo/audit")
+			release()
+			c.Await("restarted", "sermo request restart haproxy")
+		})
+	}
+}
