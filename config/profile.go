@@ -32,6 +32,7 @@ type profile struct {
 	Programs []string `yaml:"programs"` // patterns of the names that it may run, if not those of the installs
 	Omit     []string `yaml:"omit"`     // words that the check does not take; "-k VALUE" is an option and its value
 	Files    []string `yaml:"files"`    // words after which a configuration is named
+	Running  running  `yaml:"running"`
 
 	// Foreground applies to a service that has a command of its own.
 	Foreground struct {
@@ -196,7 +197,7 @@ func (p *profile) applyInstall(s *Service, in *install, fill *strings.Replacer) 
 		if !in.follows() {
 			check.Probe, s.options = filled(in.Config.Probe), Path(fill.Replace(in.Options))
 		} else if s.Unit+s.OpenRC != "" || s.Script != nil {
-			s.recipe = r
+			s.recipe, s.checker = r, p
 		}
 		s.Preflight = withDefault(s.Preflight, "config", check)
 	}
@@ -249,6 +250,7 @@ func (p *profile) applyToCommand(s *Service) error {
 	default:
 		check = recipe{p, check}.checkOf(s.Command)
 	}
+	s.checker = p
 	s.Preflight = withDefault(s.Preflight, "config", check)
 	return nil
 }

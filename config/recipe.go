@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -110,33 +109,4 @@ func (s *Service) CheckedAsEmpty() []string {
 		return nil
 	}
 	return s.launch().unset
-}
-
-// ChecksAnother reports whether a server with this command line reads other files at
-// a reload than the profile's check does. A title that has lost the command shows nothing.
-func (s *Service) ChecksAnother(commandLine string) bool {
-	if s.recipe == nil {
-		return false
-	}
-	p := s.recipe.profile
-	running, checked := strings.Fields(commandLine), strings.Fields(strings.Join(s.CurrentPreflight()["config"].Command, " "))
-	if len(checked) == 0 || !slices.ContainsFunc(running, func(word string) bool { return filepath.Base(word) == filepath.Base(checked[0]) }) {
-		return false
-	}
-	return !slices.Equal(p.filesIn(running), p.filesIn(checked))
-}
-
-// filesIn returns each option that names a configuration, joined to its value.
-func (p *profile) filesIn(words []string) (named []string) {
-	for i, word := range words {
-		for _, option := range p.Files {
-			if value, ok := strings.CutPrefix(word, option); ok && option[0] == '-' && (value != "" || i+1 < len(words)) {
-				if value == "" {
-					value = words[i+1]
-				}
-				named = append(named, option+strings.TrimPrefix(value, "="))
-			}
-		}
-	}
-	return named
 }

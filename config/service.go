@@ -43,6 +43,7 @@ type Service struct {
 	Defaults `yaml:",inline"`
 
 	recipe   *recipe        // set if the preflight "config" is made from the unit's or script's command
+	checker  *profile       // set if it is made from that or from the service's own command
 	options  Path           // set if that check is the one for a PostgreSQL cluster; see diverted
 	folders  []Folder       // that its init script makes
 	launched func() *Launch // see Current

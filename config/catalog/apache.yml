@@ -5,6 +5,7 @@ foreground: {check: [-t], reload: USR1}
 programs: [apache2, httpd, apachectl, apache2ctl]
 omit: [start, -k VALUE]
 files: [-f, -d]
+running: {variables: {APACHE_CONFDIR: -d}, usual: [/etc/apache2]}
 installs:
   - program: /usr/sbin/apache2
     where: /etc/apache2/envvars

@@ -3,6 +3,7 @@ listens: true
 programs: [postfix, postmulti]
 omit: [start, start-fg, debian-systemd-start]
 files: [-c, -i]
+running: {hides: [-c, -i]}
 installs:
   - program: /usr/lib/postfix/sbin/master
     instance: true

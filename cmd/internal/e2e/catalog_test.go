@@ -196,3 +196,31 @@ func TestAHungFileHoldsUpNoRequest(t *testing.T) {
 		})
 	}
 }
+
+// A server reloads the file that it was started with, whatever its unit or command says by now.
+func TestAReloadIsOfTheCheckedFile(t *testing.T) {
+	const another = "started with another configuration"
+	c := systemdHost(t, `web: {uses: nginx, command: [nginx, -c, /srv/a.conf, -g, "daemon off;"]}, fpm: {uses: php-fpm, command: [php-fpm8.2, -F]}`, nil)
+	execStart := func(unit, command string) {
+		c.Write("/etc/systemd/system/"+unit+".service.d/own.conf", "[Service]\nExecStart=\nExecStart="+command)
+		c.Run("systemctl daemon-reload")
+	}
+
+	c.Run("sermo request start fpm; sermo request reload fpm --dry-run; sermo request stop fpm")
+	c.Run("cp /etc/php/8.2/fpm/php-fpm.conf /srv/fpm.conf; sermo request start php8.2-fpm; sermo request reload php8.2-fpm --dry-run")
+	execStart("php8.2-fpm", "/usr/sbin/php-fpm8.2 --nodaemonize --fpm-config /srv/fpm.conf")
+	c.Want(75, another, "sermo request reload php8.2-fpm")
+	c.Run("sermo request restart php8.2-fpm; sermo request reload php8.2-fpm")
+
+	execStart("apache2", "/usr/sbin/apachectl -f /etc/apache2/a.conf -k start")
+	c.Run("cp /etc/apache2/apache2.conf /etc/apache2/a.conf; sermo request start apache2; sermo request reload apache2 --dry-run")
+	c.Want(75, another, "rm -r /etc/systemd/system/apache2.service.d; systemctl daemon-reload; sermo request reload apache2")
+	c.Run("sermo request restart apache2; sermo request reload apache2; sermo request stop apache2")
+	c.Run("cp -a /etc/apache2 /etc/apache2-x; mkdir /var/log/apache2-x; systemctl start apache2@x; sermo request reload apache2@x")
+
+	c.Write("/srv/a.conf", "pid /run/web.pid; events {} http { server { listen 8080; } }")
+	c.Run("cp /srv/a.conf /srv/b.conf; sermo request start web; sermo request reload web")
+	c.Want(75, another, "sed -i s/a.conf/b.conf/ /etc/sermo/sermo.yml; sermo config reload; sermo request reload web")
+
+	c.Run("for s in postfix haproxy ssh; do sermo request start $s; sermo request reload $s; sermo request reload $s --dry-run; done")
+}
