@@ -279,9 +279,11 @@ func (u systemd) printed() func() string {
 		// Not --unit, which misses the last words of a process that was gone when journald read them.
 		pid := uint32(0)
 		_ = u.read(ctx, property{serviceInterface, "ExecMainPID", &pid})
-		result, _ := journalctl(since, "--lines=20", "--output=cat", "--quiet",
+		// Nor --lines, which after --since gives the first ones.
+		result, _ := journalctl(since, "--output=cat", "--quiet",
 			"_SYSTEMD_UNIT="+u.unit, "+", "UNIT="+u.unit, "_UID=0", "+", fmt.Sprint("_PID=", pid))
-		return result.Output
+		lines := strings.Split(result.Output, "\n")
+		return strings.Join(lines[max(0, len(lines)-20):], "\n")
 	}
 }
 
