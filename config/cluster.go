@@ -68,9 +68,15 @@ func diverted(options Path, l *Launch) error {
 		given = append(given, setting)
 	}
 	for word := range strings.FieldsFuncSeq(strings.Join(given, " "), func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=", r) }) {
-		if strings.HasPrefix(word, "-D") || word == "--pgdata" || strings.HasSuffix(strings.ReplaceAll(word, "-", "_"), "config_file") {
+		if word[0] == '-' && !MatchesAny(controlOptions, word) {
 			return fmt.Errorf("its unit or %s gives it the option %s", options, word)
 		}
 	}
 	return nil
+}
+
+// controlOptions are those of pg_ctlcluster and pg_ctl that change nothing that the server reads.
+var controlOptions = []string{
+	"--", "--skip-systemctl-redirect", "--foreground", "--stdlog", "-[wWsc]", "--wait", "--no-wait", "--silent", "--core-files",
+	"-[tlm]*", "--timeout", "--log", "--mode",
 }

@@ -227,7 +227,9 @@ func TestPostgreSQLUnattended(t *testing.T) {
 	// The cluster's own file is not checked in place of another that it is told to read.
 	const options, dropIns = "/etc/postgresql/15/main/pg_ctl.conf", "/etc/systemd/system/postgresql@15-main.service.d"
 	c.Write(options, `pg_ctl_options = '-o "--config-file=/srv/pg.conf"'`)
-	c.Want(1, "gives it the option --config-file", "sermo request restart postgresql")
+	c.Want(1, "gives it the option -o", "sermo request restart postgresql")
+	c.Write(options, `pg_ctl_options = '-w -o "-c hba_file=/srv/nohba"'`)
+	c.Want(1, "gives it the option -o", "sermo request restart postgresql")
 	c.Write(options, `pg_ctl_options = '-t 100' # not -D`)
 	c.Run("sermo request restart postgresql --dry-run; mkdir " + dropIns)
 	c.Write(dropIns+"/own.conf", "[Service]\nExecStart=\nExecStart=/opt/start-pg")
