@@ -150,7 +150,7 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 	runs.User = cmp.Or(p.User, s.Runs.User)
 	var result proc.Result
 	var err error
-	unlent := sandbox.WithFolders(p.Folders, func() { result, err = proc.Command{Argv: p.Command, Runs: runs, Family: s.Family}.Run(ctx) })
+	note, unlent := sandbox.WithFolders(p.Folders, func() { result, err = proc.Command{Argv: p.Command, Runs: runs, Family: s.Family}.Run(ctx) })
 	if err = cmp.Or(unlent, err); err != nil {
 		return false, result.Output, err
 	}
@@ -159,7 +159,7 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 	case result.Status.Signaled(), code == 126, code == 127: // a script's way to say that it could not run something
 		return false, "", errors.New(strings.TrimSpace(ending + "\n" + result.Output))
 	case code != 0:
-		return false, cmp.Or(result.Output, ending), nil
+		return false, strings.TrimSpace(cmp.Or(result.Output, ending) + "\n" + note), nil
 	case !strings.Contains(result.Output, p.Expect):
 		return false, fmt.Sprintf("the output lacks %q\n%s", p.Expect, result.Output), nil
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,22 +19,42 @@ import (
 // WithFolders calls run on a thread to which, as to all that it starts, the folders
 // exist. The host never sees those that were missing, so there is nothing to take
 // away again from under a service that has started meanwhile. A daemon that may not
-// mount calls run on the host as it is.
-func WithFolders(folders []config.Folder, run func()) (err error) {
+// mount makes what it can on the host, and returns a note on the rest.
+func WithFolders(folders []config.Folder, run func()) (note string, err error) {
 	missing := slices.DeleteFunc(slices.Clone(folders), func(f config.Folder) bool { return !isMissing(string(f.Path)) })
 	if len(missing) == 0 {
 		run()
-		return nil
+		return "", nil
 	}
 	onSpareThread(func() {
+		if unix.Unshare(unix.CLONE_FS) == nil { // which makes the umask the thread's own
+			unix.Umask(0o022)
+		}
 		if unix.Unshare(unix.CLONE_NEWNS) == nil && unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") == nil {
 			err = lend(missing)
+		} else {
+			note = makeOnHost(missing)
 		}
 		if err == nil {
 			run()
 		}
 	})
-	return err
+	return note, err
+}
+
+// makeOnHost makes only folders that a reboot takes away, and leaves them: sshd, for
+// one, lets nobody in once its empty folder is gone, and may have started meanwhile.
+func makeOnHost(folders []config.Folder) (note string) {
+	var lacking []string
+	for _, f := range folders {
+		if !strings.HasPrefix(string(f.Path), "/run/") || os.Geteuid() != 0 || makeFolder(f) != nil {
+			lacking = append(lacking, string(f.Path))
+		}
+	}
+	if lacking == nil {
+		return ""
+	}
+	return fmt.Sprintf("it ran without %s, since sermod may not mount; make that yourself, or give sermod CAP_SYS_ADMIN", strings.Join(lacking, ", "))
 }
 
 func isMissing(path string) bool {
@@ -43,7 +64,6 @@ func isMissing(path string) bool {
 
 // lend makes the folders in the calling thread's own mount namespace.
 func lend(folders []config.Folder) error {
-	unix.Umask(0o022) // the thread's own by now
 	var parents []string
 	for _, f := range folders {
 		parent := string(f.Path)

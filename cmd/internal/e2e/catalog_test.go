@@ -224,3 +224,21 @@ func TestAReloadIsOfTheCheckedFile(t *testing.T) {
 
 	c.Run("for s in postfix haproxy ssh; do sermo request start $s; sermo request reload $s; sermo request reload $s --dry-run; done")
 }
+
+func TestAPreflightOfADaemonThatMayNotMount(t *testing.T) {
+	t.Parallel()
+	c := container.Boot(t, "systemd")
+	writeUnit(c, "shop", "ExecStart=sleep 1000\nStateDirectory=shop")
+	c.Write("/etc/sermo/sermo.yml", "on_demand: false\nservices: {shop: {unit: shop, preflight: {own: {command: [ls, /var/lib/shop]}}}}")
+	c.Write("/etc/systemd/system/sermod.service.d/own.conf", "[Service]\nCapabilityBoundingSet=~CAP_SYS_ADMIN")
+	startSermod(t, c, "systemd")
+	c.Run("sermo request start ssh; sermo request stop ssh; test ! -e /run/sshd; sermo request start ssh")
+	c.Want(1, "without /var/lib/shop.*may not mount", "sermo request start shop")
+}
+
+// Before its error, caddy prints its whole environment.
+func TestAFailedStartShowsTheLastLines(t *testing.T) {
+	c := systemdHost(t, "", nil)
+	c.Write("/etc/caddy/Caddyfile", "http://:81 {\n bind unix//srv/none/socket\n}")
+	c.Want(1, "none/socket.*no such file", "sermo request start caddy")
+}
