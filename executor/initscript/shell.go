@@ -207,7 +207,7 @@ func (sh *shell) setOptions(words []string, when certainty) {
 		if word == "--" || word == "" {
 			return
 		}
-		if !strings.Contains("-+", word[:1]) || !strings.Contains(word, "a") && words[i+1] != "allexport" {
+		if word[0] != '-' && word[0] != '+' || !strings.Contains(word, "a") && words[i+1] != "allexport" {
 			continue
 		}
 		if sh.exportAll = word[0] == '-'; when != always {
