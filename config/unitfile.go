@@ -229,7 +229,7 @@ func (u *unitFile) launch(needy []string) *Launch {
 		l.Runs.Groups = append(u.words("SupplementaryGroups"), strings.Fields(u.last("Group"))...)
 		l.Runs.LowPorts = slices.Contains(u.words("AmbientCapabilities"), "CAP_NET_BIND_SERVICE")
 	}
-	l.Err = cmp.Or(u.err, err, allKnown(append([]string{string(l.Runs.Dir), string(l.Runs.User)}, l.Runs.Groups...)...))
+	l.Err = cmp.Or(u.err, err, allKnown(slices.Concat([]string{string(l.Runs.Dir), string(l.Runs.User)}, l.Runs.Groups, slices.Sorted(maps.Values(u.env)))...))
 	return l
 }
 

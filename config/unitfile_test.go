@@ -47,6 +47,7 @@ func TestCheckFollowsTheUnit(t *testing.T) {
 	const haproxy = "ExecStart=/usr/sbin/haproxy "
 	for _, test := range []struct{ unit, settings, want string }{
 		{"haproxy", "Environment=CONFIG=/a\n" + haproxy + "-f $CONFIG $UNSET", "haproxy|-c|-f|/a"},
+		{"haproxy", "Environment=EDGE=%H\n" + haproxy + "-f /a", "%H is not in its files; set preflight.config"},
 		{"haproxy", "EnvironmentFile=DIR/env\nEnvironment=CONFIG=/a\n" + haproxy + "-f ${CONFIG}.cfg", "-f|/from file.cfg"},
 		{"haproxy", "EnvironmentFile=-DIR/none\nEnvironmentFile=DIR/e*v\n" + haproxy + "$OPTS", "-c|-f|/b c|-f|/d"},
 		{"haproxy", haproxy + "\\\n# -f /no\n -f '/a b' -f /$$x%%\\x41", "-c|-f|/a b|-f|/$x%A"},
