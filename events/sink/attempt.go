@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"time"
 
@@ -34,12 +35,14 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 	defer a.close()
 	a.maxSize = cmp.Or(int(s.spec.MaxSize), a.maxSize)
 	// One event back, since a checkpoint takes its time from the event before it.
-	if a.reader, err = s.log.Read(max(a.sent, 1) - 1); err != nil {
+	if a.reader, err = s.source().Read(max(a.sent, 1) - 1); err != nil {
 		return err
 	}
 	defer a.reader.Close()
 	for size := firstRound; ; size = min(2*size, largestRound) {
-		if err := a.round(ctx, size); err != nil {
+		if err := a.round(ctx, size); errors.Is(err, errSealedEnd) {
+			return a.leaveSealed(ctx)
+		} else if err != nil {
 			return err
 		}
 		if s.replaced() || s.stopped.Err() != nil && !a.behind() {
@@ -48,8 +51,20 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 	}
 }
 
+// errSealedEnd ends an attempt that has sent all there is of a sealed log.
+var errSealedEnd = errors.New("the sealed log ends")
+
+func (a *attempt) leaveSealed(ctx context.Context) error {
+	_, last := a.source().Bounds()
+	if err := a.passOver(ctx, last); err != nil {
+		return err
+	}
+	a.nextLog()
+	return errSealedEnd
+}
+
 func (a *attempt) behind() bool {
-	_, last := a.log.Bounds()
+	_, last := a.source().Bounds()
 	return a.sent < last
 }
 
@@ -68,6 +83,8 @@ func (a *attempt) round(ctx context.Context, size int) error {
 		}
 		if err == nil {
 			err = a.forward(ctx, block)
+		} else if len(a.sealed) > 0 && errors.Is(err, io.EOF) {
+			err = errSealedEnd
 		}
 		if err != nil {
 			return err
@@ -91,11 +108,16 @@ func (a *attempt) round(ctx context.Context, size int) error {
 func (a *attempt) forward(ctx context.Context, block []byte) error {
 	for line := range events.Lines(block) {
 		e, err := a.read(line)
-		if err != nil {
-			return err
+		if err != nil && len(a.sealed) == 0 {
+			return fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
 		}
-		if e.Seq <= a.sent {
+		if err != nil || e.Seq <= a.sent {
 			continue
+		}
+		if e.Seq > a.sent+1 {
+			if err := a.passOver(ctx, e.Seq-1); err != nil {
+				return err
+			}
 		}
 		if a.sent = e.Seq; a.filter.passes(e) {
 			err = a.add(e)
@@ -110,18 +132,32 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 	return a.flush(ctx)
 }
 
-// read decodes the next line, and accounts for any that are missing before it.
+// passOver settles what was sent, and moves the cursor on through events that the log has lost.
+func (a *attempt) passOver(ctx context.Context, through uint64) error {
+	why := "were pruned while the sink was not configured"
+	if len(a.sealed) > 0 {
+		why = "are missing from the sealed log " + a.cursor.Origin
+	} else if first, _ := a.log.Bounds(); through >= first {
+		return fmt.Errorf("cannot read the log: event %d follows %d; run sermo verify-audit", through+1, a.sent)
+	}
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	if err := a.ask(func() error { return a.settle(ctx) }); err != nil {
+		return err
+	}
+	if through > a.sent {
+		a.lose(through-a.sent, fmt.Sprintf("events %d to %d %s", a.sent+1, through, why))
+		a.sent = through
+	}
+	a.confirm(a.sent)
+	return nil
+}
+
 func (a *attempt) read(line []byte) (*entry, error) {
 	e, err := trusted.Decode(line)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
-	}
-	if e.Seq > a.sent+1 {
-		if first, _ := a.log.Bounds(); e.Seq > first {
-			return nil, fmt.Errorf("cannot read the log: event %d follows %d; run sermo verify-audit", e.Seq, a.sent)
-		}
-		a.lose(e.Seq-1-a.sent, fmt.Sprintf("events %d to %d were pruned while the sink was not configured", a.sent+1, e.Seq-1))
-		a.confirm(e.Seq - 1)
+		return nil, err
 	}
 	if e.Type == events.Checkpoint {
 		e.Moment, e.Host, e.Version = a.stamp.Moment, a.stamp.Host, a.stamp.Version

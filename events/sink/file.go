@@ -39,10 +39,10 @@ func (s *sink) copiedThrough() uint64 {
 	last := tail[bytes.LastIndexByte(bytes.TrimSuffix(tail, []byte("\n")), '\n')+1:]
 	var h events.Head
 	line, whole := bytes.CutSuffix(last, []byte("\n"))
-	if _, end := s.log.Bounds(); !whole || events.Peek(line, &h) != nil || h.Seq > end || f.Sync() != nil {
+	if _, end := s.source().Bounds(); !whole || events.Peek(line, &h) != nil || h.Seq > end || f.Sync() != nil {
 		return 0
 	}
-	reader, err := s.log.Read(h.Seq - 1)
+	reader, err := s.source().Read(h.Seq - 1)
 	if err != nil {
 		return 0
 	}

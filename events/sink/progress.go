@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -38,9 +39,10 @@ type progress struct {
 
 	mu      sync.Mutex
 	cursor  cursor
-	failure error     // of the last attempt
-	unsaved error     // why the cursor is not on disk
-	asked   time.Time // since when the receiver has owed an answer
+	sealed  []events.Log // still to be sent, the cursor's first
+	failure error        // of the last attempt
+	unsaved error        // why the cursor is not on disk
+	asked   time.Time    // since when the receiver has owed an answer
 }
 
 func (p *progress) update(change func()) {
@@ -58,11 +60,16 @@ func (s *sink) resume() {
 		err = json.Unmarshal(text, &c)
 	}
 	s.saved = c
-	_, last := s.log.Bounds()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		slog.Warn("cannot read a sink's cursor, so it starts again", "sink", s.name, "cause", err)
 	}
-	before, origin := c, s.log.Origin()
+	sealed := s.sealedSince(c.Origin)
+	s.update(func() { s.sealed = sealed })
+	origin := s.source().Origin()
+	_, last := s.source().Bounds()
+	if len(sealed) > 0 { // it may have been cut back, and can grow no more
+		c.Seq = min(c.Seq, last)
+	}
 	if c.Origin == origin && c.Seq > last {
 		slog.Warn("a sink's cursor is past the end of the log, so it starts again", "sink", s.name, "seq", c.Seq, "end", last)
 	}
@@ -72,15 +79,40 @@ func (s *sink) resume() {
 		c.Seq = max(c.Seq, s.copiedThrough())
 	}
 	s.update(func() { s.cursor = c })
-	if end := s.log.SealedEnd(before.Origin); end > before.Seq {
-		s.lose(end-before.Seq, fmt.Sprintf("the log %s was sealed with events %d to %d unsent", before.Origin, before.Seq+1, end))
+}
+
+// sealedSince returns the sealed log of that origin, if there is one, and those sealed after it.
+func (s *sink) sealedSince(origin string) []events.Log {
+	if origin == "" || origin == s.log.Origin() {
+		return nil
 	}
+	sealed := s.log.Sealed()
+	if i := slices.IndexFunc(sealed, func(log events.Log) bool { return log.Origin() == origin }); i >= 0 {
+		return sealed[i:]
+	}
+	return nil
+}
+
+// source returns the log that the cursor is in.
+func (s *sink) source() events.Log {
+	if len(s.sealed) > 0 {
+		return s.sealed[0]
+	}
+	return s.log
+}
+
+// nextLog moves the cursor from the end of a sealed log to the start of its successor.
+func (s *sink) nextLog() {
+	s.update(func() {
+		s.sealed = s.sealed[1:]
+		s.cursor.Origin, s.cursor.Seq = s.source().Origin(), s.start(false)
+	})
 }
 
 // start returns the seq after which a sink with no place in this log begins.
 // Nobody wants old alerts, so a new webhook begins where it was configured.
 func (s *sink) start(isNew bool) uint64 {
-	first, _ := s.log.Bounds()
+	first, _ := s.source().Bounds()
 	if isNew && s.spec.IsWebhook() {
 		if seq, err := s.log.Configured(); err == nil {
 			first = max(first, seq)
@@ -148,6 +180,11 @@ func (s *sink) status() Status {
 	if age := time.Since(c.LostAt); age < lossShown {
 		problems = append(problems, fmt.Sprintf("%s not delivered whole, the last %s ago: %s", events.Count(c.Lost, "event"), events.Span(max(0, age)), c.LastLoss))
 	}
-	_, last := s.log.Bounds()
-	return Status{Name: s.name, Delivered: c.Seq, Lag: last - c.Seq, Lost: c.Lost, Failing: failing, Problem: strings.Join(problems, "; ")}
+	_, total := s.log.Bounds()
+	delivered := c.Seq
+	for _, log := range s.sealed {
+		_, last := log.Bounds()
+		total, delivered = total+last, 0
+	}
+	return Status{Name: s.name, Delivered: delivered, Lag: total - min(c.Seq, total), Lost: c.Lost, Failing: failing, Problem: strings.Join(problems, "; ")}
 }

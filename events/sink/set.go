@@ -27,8 +27,9 @@ type Log interface {
 	Began(end *events.Event) (*events.Event, error)
 	// Configured returns the seq at which the configuration in force was recorded.
 	Configured() (uint64, error)
-	// SealedEnd returns the last seq of an earlier log, or 0.
-	SealedEnd(origin string) uint64
+	// Sealed returns the logs before this one, oldest first. Their readers leave
+	// gaps where they are damaged, and end with io.EOF.
+	Sealed() []events.Log
 }
 
 // Set is the sinks of one daemon.
@@ -122,7 +123,7 @@ type Status struct {
 	Name      string
 	Delivered uint64 // the seq through which its receiver has the log
 	Lag       uint64 // in events
-	Lost      uint64 // events that the receiver dropped, or that were pruned or sealed first
+	Lost      uint64 // events that the receiver dropped, or that were pruned or destroyed first
 	Failing   bool
 	Problem   string
 }

@@ -70,7 +70,7 @@ func (s *sink) open() (route, error) {
 	case err != nil:
 		return route{}, err
 	case s.name == config.TracesSink:
-		return toTraces(c, s.log), nil
+		return toTraces(c, s.log, s.cursor.Origin), nil
 	case s.spec.File != "":
 		return toFile(s.spec), nil
 	case s.spec.Syslog != "":
@@ -78,7 +78,7 @@ func (s *sink) open() (route, error) {
 	case s.spec.HEC != "":
 		return toHEC(s.spec, c), nil
 	case s.spec.OTLP != "":
-		return toLogs(s.spec, c, s.log.Origin()), nil
+		return toLogs(s.spec, c, s.cursor.Origin), nil
 	}
 	return toWebhook(s.spec, c), nil
 }
@@ -92,7 +92,10 @@ func (s *sink) run() {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		before := s.cursor.Seq
 		err := s.attempt(ctx)
-		if s.save(); s.stopped.Err() != nil {
+		if s.save(); errors.Is(err, errSealedEnd) {
+			pause = firstPause
+			continue
+		} else if s.stopped.Err() != nil {
 			return
 		}
 		if s.fail(err); s.cursor.Seq > before {

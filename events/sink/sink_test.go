@@ -34,7 +34,6 @@ type rig struct {
 
 func (r *rig) Began(*events.Event) (*events.Event, error) { return nil, nil }
 func (r *rig) Configured() (uint64, error)                { return r.configured, nil }
-func (r *rig) SealedEnd(string) uint64                    { return 0 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
@@ -51,7 +50,11 @@ func (r *rig) ok(err error) {
 }
 
 func (r *rig) newLog() {
-	log, err := journal.Open(journal.Options{Paths: config.Paths{State: config.Path(r.TempDir()), Runtime: config.Path(r.TempDir())}, SegmentSize: 4096})
+	r.openLog(journal.Options{Paths: config.Paths{State: config.Path(r.TempDir()), Runtime: config.Path(r.TempDir())}, SegmentSize: 4096})
+}
+
+func (r *rig) openLog(o journal.Options) {
+	log, err := journal.Open(o)
 	r.ok(err)
 	r.Journal = log
 	r.Cleanup(func() { _ = log.Close() })

@@ -19,9 +19,9 @@ type tracer struct {
 
 const maxOpen = 4096
 
-func toTraces(c credentials, log Log) route {
+func toTraces(c credentials, log Log, origin string) route {
 	t := &tracer{log: log, open: map[string]*events.Event{}}
-	r := toOTLP(c, "traces", log.Origin(), t.encode)
+	r := toOTLP(c, "traces", origin, t.encode)
 	r.derived = true
 	return r
 }

@@ -30,6 +30,9 @@ func (j *Journal) Read(after uint64) (events.Reader, error) {
 	return &reader{journal: j, next: max(after+1, first)}, nil
 }
 
+// blockSize is about how much a reader returns at a time.
+const blockSize = 256 << 10
+
 // reader follows the journal through its files, so one that falls behind costs
 // no memory and holds nobody up.
 type reader struct {
@@ -52,7 +55,7 @@ func (r *reader) Next(ctx context.Context) ([]byte, error) {
 			}
 			r.offset, r.at = 0, s.first
 		}
-		block, err := r.lines.at(r.offset, s.size, 256<<10)
+		block, err := r.lines.at(r.offset, s.size, blockSize)
 		if err != nil {
 			return nil, err
 		}

@@ -95,16 +95,13 @@ func (j *Journal) namePredecessor(first []*events.Event) ([]*events.Event, error
 
 // digestLog is `cat DIR/*.jsonl | sha256sum`.
 func digestLog(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
+	paths, err := lineFiles(dir)
 	if err != nil {
 		return "", err
 	}
 	sum := sha256.New()
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != signer.LinesExt || !entry.Type().IsRegular() {
-			continue
-		}
-		f, err := os.Open(filepath.Join(dir, entry.Name()))
+	for _, path := range paths {
+		f, err := os.Open(path)
 		if err != nil {
 			return "", err
 		}
@@ -114,16 +111,4 @@ func digestLog(dir string) (string, error) {
 		}
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)), nil
-}
-
-// SealedEnd returns the last seq that this host signed in the sealed log with the
-// given origin, or 0 if it knows of none.
-func (j *Journal) SealedEnd(origin string) uint64 {
-	sealed, _ := os.ReadDir(j.sealedDir())
-	for _, entry := range sealed {
-		if mark, ok := readMark(filepath.Join(j.sealedDir(), entry.Name(), "head")); ok && mark.Origin == origin {
-			return mark.Size + 1
-		}
-	}
-	return 0
 }
