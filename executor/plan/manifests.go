@@ -8,7 +8,7 @@ import (
 	"sermo/events"
 )
 
-// maxManifests bounds the lists of one plan: some million files.
+// maxManifests bounds the lists of one caller's waiting plans: some million files.
 const maxManifests = 128 << 20
 
 // manifests stores the whole lists of what waiting plans would touch, each under
@@ -42,6 +42,16 @@ func (m *manifests) get(digest string) (list []byte, ok bool) {
 	}
 	list, err := os.ReadFile(filepath.Join(m.dir, digest))
 	return list, err == nil && events.Digest(string(list)) == digest
+}
+
+func (m *manifests) size(digest string) int {
+	if list, ok := m.unwritten.Load(digest); ok {
+		return len(list.([]byte))
+	}
+	if info, err := os.Stat(filepath.Join(m.dir, digest)); err == nil && digest != "" {
+		return int(info.Size())
+	}
+	return 0
 }
 
 func (m *manifests) keepOnly(needed map[string]bool) {

@@ -99,13 +99,34 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.tidy()
-	if len(slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != by.UID })) >= MaxWaiting {
-		return projector.Plan{}, fmt.Errorf("%w: %d of this caller's plans are waiting already; reject some", ErrRefused, MaxWaiting)
+	if err := d.admit(by, lists); err != nil {
+		return projector.Plan{}, err
 	}
 	for _, list := range lists {
 		d.manifests.put(list)
 	}
 	return d.record(e)
+}
+
+// admit refuses a plan with these manifests if its proposer has too much waiting.
+func (d *Desk) admit(by *events.Actor, lists [][]byte) error {
+	waiting := slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != by.UID })
+	if len(waiting) >= MaxWaiting {
+		return fmt.Errorf("%w: %d of this caller's plans are waiting already; reject some", ErrRefused, MaxWaiting)
+	}
+	size := 0
+	for _, list := range lists {
+		size += len(list)
+	}
+	for _, plan := range waiting {
+		for _, step := range plan.Steps {
+			size += d.manifests.size(step.Preview.Manifest)
+		}
+	}
+	if size > maxManifests {
+		return fmt.Errorf("%w: with it, the lists of what this caller's waiting plans would touch pass %s; reject some", ErrRefused, config.Size(maxManifests))
+	}
+	return nil
 }
 
 // assess completes the steps, and returns their manifests and the first refusal.

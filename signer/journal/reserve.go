@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"math"
 
 	"golang.org/x/sys/unix"
 
@@ -23,8 +24,7 @@ var ErrFull = errors.New("the disk that holds the audit log is full, and what ca
 func (j *Journal) reserve(n int) {
 	size := j.active().size
 	j.allocated = max(j.allocated, size)
-	var st unix.Statfs_t
-	full := unix.Fstatfs(int(j.file.Fd()), &st) == nil && st.Blocks > 0 && st.Bavail*uint64(st.Bsize) < reserveStep
+	full := j.Free() < reserveStep
 	for j.allocated < size+int64(n)+reserveSize {
 		if noSpace(unix.Fallocate(int(j.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, j.allocated, reserveStep)) {
 			full = true
@@ -38,6 +38,15 @@ func (j *Journal) reserve(n int) {
 		default:
 		}
 	}
+}
+
+// Free returns the bytes left on the journal's disk, or the most there can be if it does not say.
+func (j *Journal) Free() int64 {
+	var st unix.Statfs_t
+	if unix.Fstatfs(int(j.lock.Fd()), &st) != nil || st.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(st.Bavail) * st.Bsize
 }
 
 func noSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

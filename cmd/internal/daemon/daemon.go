@@ -29,15 +29,15 @@ type Options struct {
 
 type daemon struct {
 	Options
-	journal  *journal.Journal
-	executor *executor.Executor
-	plans    *plan.Desk
-	guard    *guard.Guard
-	rates    rates
-	monitor  *monitor.Monitor // nil on demand
-	delivery delivery
-	nats     nats
-	logFile  *os.File // on demand
+	journal    *journal.Journal
+	executor   *executor.Executor
+	plans      *plan.Desk
+	guard      *guard.Guard
+	allowances *allowances
+	monitor    *monitor.Monitor // nil on demand
+	delivery   delivery
+	nats       nats
+	logFile    *os.File // on demand
 
 	// The daemon ends in two steps: it stops taking work, and once the requests
 	// under way have their outcomes, it stops what carries their events.
@@ -146,6 +146,8 @@ func (d *daemon) start(files Files) error {
 		return err
 	}
 	d.plans, d.guard = plan.NewDesk(d.executor, d.journal.Origin()), guard.New(d.executor, d.journal.Origin())
+	d.allowances = newAllowances(d.journal.Free)
+	d.executor.Listen(d.allowances.meter())
 	d.executor.Listen(d.countForSnapshot)
 	d.executor.Listen(releaseMemoryWhenQuiet())
 	d.part(d.runStream)
@@ -157,6 +159,7 @@ func (d *daemon) start(files Files) error {
 		return err
 	}
 	d.part(d.watchDisk)
+	d.part(d.watchFloods)
 	d.part(d.tendLogs)
 	if !d.OnDemand {
 		d.monitor = monitor.New(d.executor)

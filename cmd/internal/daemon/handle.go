@@ -36,15 +36,17 @@ func (d *daemon) handle(mux *http.ServeMux, pattern string, needed role, serve f
 		c := &call{Request: r, w: w}
 		err := d.followFiles(c)
 		c.caller = identify(r.Context().Value(peerKey{}).(*unix.Ucred), d.executor.Config().Access)
-		exempt := c.role == operator
+		limited := c.role < operator && r.Method != http.MethodGet
 		if r.Header.Get(api.RoleHeader) != "" {
 			c.role = min(c.role, agent)
 		}
 		w.Header().Set("Content-Type", "application/json")
 		if c.Agent = c.role < operator; c.role < needed {
 			err = &api.Error{Status: http.StatusForbidden, Message: c.refusal(needed)}
+		} else if err == nil && limited {
+			err = d.allowances.serve(c, serve)
 		} else if err == nil {
-			err = d.rates.serve(c, exempt, serve)
+			err = serve(c)
 		}
 		if err == nil {
 			return

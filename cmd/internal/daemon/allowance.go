@@ -1,0 +1,124 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sermo/cmd/internal/api"
+	"sermo/config"
+	"sermo/events"
+)
+
+// What a caller who is not an operator may have recorded. It is far more than an
+// agent at work needs.
+const (
+	postsPerSecond = 5
+	postBurst      = 1000
+
+	// Its share for a day is a hundredth of the disk's free space, within these.
+	leastShare, mostShare = 1 << 20, 256 << 20
+	// Use is counted in parts of a share, so that what a caller recorded on an
+	// empty disk does not keep it from proposing to clear a full one.
+	shareParts = 1 << 30
+
+	largeBody = 64 << 10 // from this size its calls are read one at a time
+)
+
+// allowances keeps those callers from starving an operator or filling the disk.
+type allowances struct {
+	byUID    sync.Map // of *allowance
+	free     func() int64
+	refusals chan error // for want of a share
+}
+
+type allowance struct {
+	posts, disk *rate.Limiter
+	large       sync.Mutex
+}
+
+func newAllowances(free func() int64) *allowances {
+	return &allowances{free: free, refusals: make(chan error, 1)}
+}
+
+func (a *allowances) of(uid uint32) *allowance {
+	stored, ok := a.byUID.Load(uid)
+	if !ok {
+		stored, _ = a.byUID.LoadOrStore(uid, &allowance{
+			posts: rate.NewLimiter(postsPerSecond, postBurst),
+			disk:  rate.NewLimiter(shareParts/rate.Limit((24*time.Hour).Seconds()), shareParts),
+		})
+	}
+	return stored.(*allowance)
+}
+
+func (a *allowances) share() int64 { return min(max(a.free()/100, leastShare), mostShare) }
+
+// serve runs a call within its caller's allowance.
+func (a *allowances) serve(c *call, serve func(*call) error) error {
+	allowed := a.of(c.UID)
+	if !allowed.posts.Allow() {
+		return tooMany("too many calls: the limit is %d a second after the first %d; wait a moment", postsPerSecond, postBurst)
+	}
+	if allowed.disk.Tokens() <= 0 {
+		err := tooMany("too many calls: uid %d has used up its share of the audit log's disk, which is %s a day; wait a while", c.UID, config.Size(a.share()))
+		select {
+		case a.refusals <- err:
+		default:
+		}
+		return err
+	}
+	if c.ContentLength < 0 || c.ContentLength > largeBody {
+		allowed.large.Lock()
+		defer allowed.large.Unlock()
+	}
+	return serve(c)
+}
+
+func tooMany(format string, args ...any) error {
+	return &api.Error{Status: http.StatusTooManyRequests, Message: fmt.Sprintf(format, args...)}
+}
+
+// meter returns a listener that charges such callers for their events, and for
+// the verdicts and outcomes of their requests.
+func (a *allowances) meter() func(*events.Event) {
+	const checkpoint = 300 // bytes, if the event was committed alone
+	open := map[string]*events.Actor{}
+	return func(e *events.Event) {
+		by := e.Actor
+		if by == nil {
+			by = open[e.Request]
+		}
+		if by == nil || !by.Agent {
+			return
+		}
+		switch e.Type {
+		case events.Requested:
+			open[e.Request] = by
+		case events.Outcome:
+			delete(open, e.Request)
+		}
+		line, _ := json.Marshal(e) // it was decoded from JSON
+		a.of(by.UID).disk.ReserveN(time.Now(), int(min(shareParts*int64(len(line)+checkpoint)/a.share(), shareParts)))
+	}
+}
+
+// watchFloods has an alert stand until no caller has been refused its share for an hour.
+func (d *daemon) watchFloods(ctx context.Context) error {
+	for calm := time.NewTimer(0); ; {
+		select {
+		case refusal := <-d.allowances.refusals:
+			_ = d.executor.SetAlert("", "flood", true, refusal.Error()) // fails only on a full disk, which has its own
+			calm.Reset(time.Hour)
+		case <-calm.C:
+			_ = d.executor.SetAlert("", "flood", false, "no caller is over its share of the disk")
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
