@@ -88,8 +88,13 @@ type entry struct {
 	link bool
 }
 
-// listing returns the entries of a folder whose path has no symlink, and reads each folder once.
+// listing returns the entries that a folder whose path has no symlink will have.
 func (w *walker) listing(dir string) []entry {
+	return append(w.listingNow(dir), w.listingNow(w.original(dir))...)
+}
+
+// listingNow reads each folder once.
+func (w *walker) listingNow(dir string) []entry {
 	entries, known := w.listings[dir]
 	if !known && dir != "" && w.listed <= MaxEntries {
 		all, err := w.in.Files.ReadDir(dir, MaxEntries+1-w.listed)

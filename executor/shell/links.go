@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -59,16 +60,19 @@ func (w *walker) isFolder(file string) bool {
 	return err == nil
 }
 
+func keepsLinks(c *call) bool {
+	return c.program == "mv" || c.program == "cp" && !c.has("-L", "-H", "--dereference") &&
+		c.has("-a", "-d", "-P", "-r", "-R", "--archive", "--no-dereference", "--recursive")
+}
+
 // linkMadeBy returns the target of the symlink that ln, mv or cp makes of source, or "".
 func (w *walker) linkMadeBy(c *call, source string) (target string) {
-	keeps := c.program == "mv" || c.program == "cp" && !c.has("-L", "-H", "--dereference") &&
-		c.has("-a", "-d", "-P", "-r", "-R", "--archive", "--no-dereference", "--recursive")
 	switch symbolic := c.program == "ln" && c.has("-s", "--symbolic"); {
 	case symbolic && c.has("-r", "--relative"):
 		return w.absolute(source)
 	case symbolic:
 		return source
-	case keeps && w.canLook(source):
+	case keepsLinks(c) && w.canLook(source):
 		if at := w.followLinks(w.absolute(source), false); at != "" {
 			target, _ = w.readlink(at) // what can't be read has drawn a finding, or is no symlink
 		}
@@ -95,6 +99,28 @@ func (w *walker) addLink(file, target string, force bool) {
 		w.links[at] = target
 		w.made[path.Dir(at)] = append(w.made[path.Dir(at)], entry{path.Base(at), target != ""})
 	}
+}
+
+// addCopy records that the command puts what the folder source holds at file.
+func (w *walker) addCopy(file, source string) {
+	if !w.canLook(file) {
+		return
+	}
+	if at := w.followLinks(w.absolute(file), true); at != "" && at != "/" {
+		from := w.followLinks(w.absolute(source), true)
+		w.copies[at] = cmp.Or(w.original(from), from)
+		w.made[path.Dir(at)] = append(w.made[path.Dir(at)], entry{path.Base(at), false})
+	}
+}
+
+// original returns where a file in a folder that the command moves or copies is now, or "".
+func (w *walker) original(file string) string {
+	for dir := file; len(w.copies) > 0 && len(dir) > 1 && w.spend(len(dir)/8); dir = path.Dir(dir) {
+		if from, ok := w.copies[dir]; ok {
+			return from + file[len(dir):]
+		}
+	}
+	return ""
 }
 
 // followLinks walks an absolute path as the kernel does, and takes what is missing as it is written.
@@ -137,8 +163,18 @@ func (w *walker) followLinks(rest string, last bool) string {
 	return at
 }
 
-// readlink asks only once about a file that exists.
+// readlink returns the target that file will have, or "" if it will be no symlink.
 func (w *walker) readlink(file string) (target string, err error) {
+	if target, err = w.readlinkNow(file); errors.Is(err, fs.ErrNotExist) {
+		if original := w.original(file); original != "" {
+			return w.readlinkNow(original)
+		}
+	}
+	return target, err
+}
+
+// readlinkNow asks only once about a file that exists.
+func (w *walker) readlinkNow(file string) (target string, err error) {
 	target, known := w.links[file]
 	if !known {
 		if target, err = w.in.Files.Readlink(file); err == nil {

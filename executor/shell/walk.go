@@ -26,6 +26,7 @@ type walker struct {
 	listings  map[string][]entry // the folders read so far
 	listed    int                // how many entries those had
 	made      map[string][]entry // what the command itself adds to them
+	copies    map[string]string  // the folders that it moves or copies with their symlinks, and where each is now
 }
 
 type function struct {
@@ -42,6 +43,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		links:     map[string]string{},
 		listings:  map[string][]entry{},
 		made:      map[string][]entry{},
+		copies:    map[string]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
