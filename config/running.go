@@ -28,12 +28,24 @@ func (s *Service) ChecksAnother(commandLine string) bool {
 	}
 	started, checked := p.filesIn(commandLine), p.filesIn(p.impliedBy(check, s.Env)+strings.Join(check.Command, " "))
 	if _, file, titled := strings.Cut(commandLine, "("); titled && p.Running.Brackets {
-		started = []namedFile{{path: strings.TrimSuffix(strings.TrimSpace(file), ")")}}
+		file = strings.TrimSuffix(strings.TrimSpace(file), ")")
+		if started = []namedFile{{path: file}}; len(checked) == 0 && leadsTo(check.Command[1:], file) {
+			return false
+		}
 	}
 	if len(started) == 0 || len(checked) == 0 {
 		return slices.ContainsFunc(append(started, checked...), func(f namedFile) bool { return !MatchesAny(p.Running.Usual, f.path) })
 	}
 	return !slices.Equal(started, checked)
+}
+
+// leadsTo reports whether an argument ends in file or in a folder above it, as a prefix
+// does, or the value of an option that is bundled with others.
+func leadsTo(args []string, file string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool {
+		_, path, found := strings.Cut(arg, "/")
+		return found && strings.HasPrefix(file+"/", "/"+path+"/")
+	})
 }
 
 // impliedBy returns the options that a control program adds to the check's, each followed by a space.

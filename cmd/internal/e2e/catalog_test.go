@@ -200,13 +200,15 @@ func TestAHungFileHoldsUpNoRequest(t *testing.T) {
 // A server reloads the file that it was started with, whatever its unit or command says by now.
 func TestAReloadIsOfTheCheckedFile(t *testing.T) {
 	const another = "started with another configuration"
-	c := systemdHost(t, `web: {uses: nginx, command: [nginx, -c, /srv/a.conf, -g, "daemon off;"]}, fpm: {uses: php-fpm, command: [php-fpm8.2, -F]}`, nil)
+	c := systemdHost(t, `web: {uses: nginx, command: [nginx, -c, /srv/a.conf, -g, "daemon off;"]}, fpm: {uses: php-fpm, command: [php-fpm8.2, -F]}, `+
+		`prefixed: {uses: php-fpm, command: [php-fpm8.2, -F, -p, /srv/p]}, bundled: {uses: php-fpm, command: [php-fpm8.2, -Fy, /srv/p/etc/php-fpm.conf]}`, nil)
 	execStart := func(unit, command string) {
 		c.Write("/etc/systemd/system/"+unit+".service.d/own.conf", "[Service]\nExecStart=\nExecStart="+command)
 		c.Run("systemctl daemon-reload")
 	}
 
-	c.Run("sermo request start fpm; sermo request reload fpm --dry-run; sermo request stop fpm")
+	c.Run("mkdir -p /srv/p/etc; cp /etc/php/8.2/fpm/php-fpm.conf /srv/p/etc")
+	c.Run("for s in fpm prefixed bundled; do sermo request start $s; sermo request reload $s --dry-run; sermo request stop $s; done")
 	c.Run("cp /etc/php/8.2/fpm/php-fpm.conf /srv/fpm.conf; sermo request start php8.2-fpm; sermo request reload php8.2-fpm --dry-run")
 	execStart("php8.2-fpm", "/usr/sbin/php-fpm8.2 --nodaemonize --fpm-config /srv/fpm.conf")
 	c.Want(75, another, "sermo request reload php8.2-fpm")
