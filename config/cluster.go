@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sermo/config/hostfile"
 )
 
 // cluster is one of Debian's PostgreSQL servers, such as 15-main.
@@ -59,7 +61,7 @@ func diverted(options Path, l *Launch) error {
 			return fmt.Errorf("it runs %s in place of pg_ctlcluster", given[0])
 		}
 	}
-	text, err := ReadInTime(string(options))
+	text, err := hostfile.Read(string(options))
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"sermo/config/hostfile"
 )
 
 // Launch is how a unit or a script starts its server, going by the files on disk.
@@ -57,7 +59,7 @@ func (s *Service) readLaunch(read ScriptReader) *Launch {
 	if s.Unit == "" && s.recipe == nil {
 		return nil
 	}
-	l, err := inTime("the files of "+s.starter(), func() *Launch { return s.readFiles(read) })
+	l, err := hostfile.InTime("the files of "+s.starter(), hostfile.Patience, func() *Launch { return s.readFiles(read) })
 	if err != nil {
 		return &Launch{Err: err, unread: true}
 	}

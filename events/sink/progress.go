@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"sermo/config"
+	"sermo/config/hostfile"
 	"sermo/events"
 )
 
@@ -157,7 +157,7 @@ func (p *progress) save() {
 		return
 	}
 	text, _ := json.Marshal(p.cursor) // it holds nothing that JSON cannot
-	err := config.WritePrivate(p.path, append(text, '\n'))
+	err := hostfile.WritePrivate(p.path, append(text, '\n'))
 	if err == nil {
 		p.saved = p.cursor
 	}

@@ -47,7 +47,7 @@ func (d direct) start(ctx context.Context) error {
 	starting <- struct{}{}
 	defer func() { <-starting }()
 	c := d.command(d.spec.Command)
-	out, err := d.openOutput(c)
+	out, err := d.openOutput(ctx, c)
 	if err != nil {
 		return err
 	}

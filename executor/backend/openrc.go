@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sermo/config"
+	"sermo/config/hostfile"
 	"sermo/events"
 	"sermo/executor/initscript"
 	"sermo/executor/proc"
@@ -44,7 +45,7 @@ func (o openrc) option(name string) string {
 
 // native is false for a plain script, of which OpenRC keeps no state.
 func (o openrc) native() bool {
-	text, _ := config.ReadInTime(o.script()) // observe reports a failure
+	text, _ := hostfile.Read(o.script()) // observe reports a failure
 	return initscript.IsNative(text)
 }
 
@@ -98,7 +99,7 @@ func (o openrc) observe(ctx context.Context) (Status, error) {
 	if _, err := os.Stat(openrcState + "/softlevel"); err != nil {
 		return Status{}, errors.New("OpenRC does not run this host; give the service a command or a script")
 	}
-	if _, err := config.ReadInTime(o.script()); err != nil {
+	if _, err := hostfile.Read(o.script()); err != nil {
 		return Status{}, err
 	}
 	if _, err := os.Stat(o.script()); err != nil {
@@ -277,7 +278,7 @@ func (o openrc) obstacle(ctx context.Context, action events.Action, status Statu
 }
 
 func (o openrc) canReload(context.Context) bool {
-	text, _ := config.ReadInTime(o.script())
+	text, _ := hostfile.Read(o.script())
 	return bytes.Contains(text, []byte("reload"))
 }
 

@@ -12,9 +12,9 @@ import (
 )
 
 // openOutput returns what c should write to. The service's user may open it again.
-func (s *Service) openOutput(c proc.Command) (*os.File, error) {
+func (s *Service) openOutput(ctx context.Context, c proc.Command) (*os.File, error) {
 	out, err := s.log.Open()
-	if err == nil && output.Reopens(c.Argv, c.Runs, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath)) {
+	if err == nil && s.log.Reopens(ctx, c.Argv, c.Runs, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath)) {
 		return s.startRelay(out)
 	}
 	if err != nil || s.spec.User == "" {

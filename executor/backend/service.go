@@ -167,7 +167,7 @@ func (s *Service) control(ctx context.Context, argv config.Argv) error {
 }
 
 func (s *Service) supervise(ctx context.Context, c proc.Command) error {
-	out, err := s.openOutput(c)
+	out, err := s.openOutput(ctx, c)
 	if err != nil {
 		return err
 	}

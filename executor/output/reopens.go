@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,45 +12,44 @@ import (
 	"time"
 
 	"sermo/config"
+	"sermo/config/hostfile"
 )
 
 // The limits of one search. An argument may name a hung mount.
 const (
 	maxPaths  = 16384
 	maxText   = 1 << 20
-	maxSearch = 2 * time.Second
+	maxSearch = time.Second
 )
 
 // Reopens reports whether a command may open its own output by name. It looks at
-// the arguments and the environment, the text files among the arguments, and the
-// scripts that any of these lead to. Past its limits it answers yes.
-func Reopens(argv config.Argv, runs config.Runs, path string) bool {
-	s := search{dir: filepath.Join("/", string(runs.Dir)), path: filepath.SplitList(path), tried: map[string]bool{}}
-	answer := make(chan bool, 1)
-	go func() { answer <- s.command(argv, runs.Env) }()
-	select {
-	case found := <-answer:
-		return found
-	case <-time.After(maxSearch):
-		return true
+// the arguments and the environment, and at the text files that they lead to. Past
+// its limits, or a quarter of the time that ctx has left, it answers yes.
+func (l *Log) Reopens(ctx context.Context, argv config.Argv, runs config.Runs, path string) bool {
+	limit := maxSearch
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/4)
 	}
+	s := search{dir: filepath.Join("/", string(runs.Dir)), path: filepath.SplitList(path), tried: map[string]kind{}}
+	found, err := hostfile.InTime("what writes to "+l.path, limit, func() bool { return s.command(argv, runs.Env) })
+	return found || err != nil
 }
 
 type search struct {
 	dir   string // the command's working folder
 	path  []string
-	tried map[string]bool
+	tried map[string]kind
 }
 
 func (s search) command(argv config.Argv, env map[string]string) bool {
 	for _, value := range env {
-		if namesOutput(value) {
+		if s.text(value, s.dir, shellScript) {
 			return true
 		}
 	}
-	as := plainText
+	as := otherScript
 	for _, arg := range argv {
-		if s.file(s.dir, arg, as) || s.script(arg, s.dir) {
+		if s.file(s.dir, arg, as) || s.text(arg, s.dir, shellScript) {
 			return true
 		}
 		if isShell(arg) {
@@ -63,21 +63,26 @@ func (s search) command(argv config.Argv, env map[string]string) bool {
 type kind int
 
 const (
-	unrelated   kind = iota // a script only mentions it
-	plainText               // it may name the output
-	shellScript             // and may run other scripts
+	plainText   kind = iota + 1 // it may name the output
+	otherScript                 // and may run files by their paths
+	shellScript                 // or by any word
 )
 
 func isShell(program string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh"}, filepath.Base(program))
 }
 
+func hasShellExt(path string) bool { return isShell(strings.TrimPrefix(filepath.Ext(path), ".")) }
+
 func namesOutput(text string) bool {
 	return slices.ContainsFunc([]string{"/dev/stdout", "/dev/stderr", "/fd/1", "/fd/2"}, func(name string) bool { return strings.Contains(text, name) })
 }
 
-// script searches text that was found in the folder home, and takes each word of it for a script's name.
-func (s search) script(text, home string) bool {
+// text searches what was found in the folder home, and the files that its words may name.
+func (s search) text(text, home string, as kind) bool {
+	if as == plainText {
+		return namesOutput(text)
+	}
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
@@ -85,8 +90,12 @@ func (s search) script(text, home string) bool {
 		if namesOutput(line) {
 			return true
 		}
-		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`;&|()<>={},", r) }) {
-			if s.word(word, home) {
+		named := plainText
+		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`;&|()<>={}[],", r) }) {
+			if word == "." || word == "source" || isShell(word) {
+				named = shellScript
+			}
+			if (as == shellScript || strings.Contains(word, "/") || hasShellExt(word)) && s.word(word, home, named) {
 				return true
 			}
 		}
@@ -94,24 +103,24 @@ func (s search) script(text, home string) bool {
 	return false
 }
 
-func (s search) word(word, home string) bool {
+func (s search) word(word, home string, as kind) bool {
 	if !strings.Contains(word, "/") {
-		return s.file(s.dir, word, unrelated) || s.file(home, word, unrelated) ||
-			!strings.ContainsAny(word[:1], "-$") && slices.ContainsFunc(s.path, func(dir string) bool { return s.file(dir, word, unrelated) })
+		return s.file(s.dir, word, as) || s.file(home, word, as) ||
+			!strings.ContainsAny(word[:1], "-$") && slices.ContainsFunc(s.path, func(dir string) bool { return s.file(dir, word, as) })
 	}
 	// What follows a variable, as in "$HERE/lib/log.sh", is looked for near the script.
 	_, tail, _ := strings.Cut(word, "/")
-	return s.file(s.dir, word, unrelated) || s.file(home, "./"+tail, unrelated) || s.file(s.dir, "./"+tail, unrelated) || s.file(home, filepath.Base(word), unrelated)
+	return s.file(s.dir, word, as) || s.file(home, "./"+tail, as) || s.file(s.dir, "./"+tail, as) || s.file(home, filepath.Base(word), as)
 }
 
 func (s search) file(dir, path string, as kind) bool {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	if s.tried[path] {
+	if s.tried[path] >= as {
 		return false
 	}
-	if s.tried[path] = true; len(s.tried) > maxPaths {
+	if s.tried[path] = as; len(s.tried) > maxPaths {
 		return true
 	}
 	// Files in /proc have no size, and reading some of them has effects.
@@ -127,15 +136,14 @@ func (s search) file(dir, path string, as kind) bool {
 	n, _ := f.Read(head)
 	first, _, _ := strings.Cut(string(head[:n]), "\n")
 	switch interpreter, marked := strings.CutPrefix(first, "#!"); {
-	case slices.ContainsFunc(strings.Fields(interpreter), isShell) && marked, isShell(strings.TrimPrefix(filepath.Ext(path), ".")):
+	case slices.ContainsFunc(strings.Fields(interpreter), isShell) && marked, hasShellExt(path):
 		as = shellScript
 	case marked:
-		as = plainText
+		as = otherScript
 	}
-	if as == unrelated || bytes.IndexByte(head[:n], 0) >= 0 {
+	if bytes.IndexByte(head[:n], 0) >= 0 {
 		return false
 	}
 	rest, _ := io.ReadAll(io.LimitReader(f, maxText))
-	text := string(head[:n]) + string(rest)
-	return as == plainText && namesOutput(text) || as == shellScript && s.script(text, filepath.Dir(path))
+	return s.text(string(head[:n])+string(rest), filepath.Dir(path), as)
 }

@@ -17,6 +17,7 @@ import (
 	"sermo/cmd/internal/cli"
 	"sermo/cmd/internal/fleet/hub"
 	"sermo/config"
+	"sermo/config/hostfile"
 	"sermo/events"
 )
 
@@ -71,7 +72,7 @@ func newRecord(f *hub.Fleet, s script) (*record, error) {
 	}
 	line, err := json.Marshal(s)
 	if err == nil {
-		err = config.WritePrivate(recordFile(f, s.ID), append(line, '\n'))
+		err = hostfile.WritePrivate(recordFile(f, s.ID), append(line, '\n'))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot record the rollout: %w", err)

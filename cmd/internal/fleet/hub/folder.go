@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sermo/config"
+	"sermo/config/hostfile"
 )
 
 // Fleet is a fleet's folder. Its roster, and not the hub, says which hosts there
@@ -165,9 +166,9 @@ func Init(dir string, nodes []Node) (*Fleet, error) {
 		return nil, err
 	}
 	for i := range nodes {
-		err = errors.Join(err, config.WritePrivate(f.NodeFile(i), f.nodeConfiguration(i, hubKey)))
+		err = errors.Join(err, hostfile.WritePrivate(f.NodeFile(i), f.nodeConfiguration(i, hubKey)))
 	}
-	return f, errors.Join(err, config.WritePrivate(f.Path("hub", "ca.crt"), certificatePEM(ca.CA.Raw)), f.save())
+	return f, errors.Join(err, hostfile.WritePrivate(f.Path("hub", "ca.crt"), certificatePEM(ca.CA.Raw)), f.save())
 }
 
 func (f *Fleet) issue(ca *Identity, file string, cert *x509.Certificate) (ed25519.PublicKey, error) {
@@ -175,7 +176,7 @@ func (f *Fleet) issue(ca *Identity, file string, cert *x509.Certificate) (ed2551
 	if err != nil {
 		return nil, err
 	}
-	return key, config.WritePrivate(file, text)
+	return key, hostfile.WritePrivate(file, text)
 }
 
 // Change applies change to the roster in dir, and writes it and the hub's accounts.
@@ -231,8 +232,8 @@ func (f *Fleet) save() error {
 	if err != nil {
 		return err
 	}
-	if err := config.WritePrivate(f.AccountsFile(), f.accounts()); err != nil {
+	if err := hostfile.WritePrivate(f.AccountsFile(), f.accounts()); err != nil {
 		return err
 	}
-	return config.WritePrivate(f.Path(rosterFile), append(roster, '\n'))
+	return hostfile.WritePrivate(f.Path(rosterFile), append(roster, '\n'))
 }

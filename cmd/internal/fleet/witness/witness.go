@@ -19,7 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sermo/cmd/internal/fleet/hub"
-	"sermo/config"
+	"sermo/config/hostfile"
 	"sermo/events"
 )
 
@@ -208,7 +208,7 @@ func (w *Witness) save(fleet *hub.Fleet) error {
 	if err != nil || bytes.Equal(text, w.saved) {
 		return err
 	}
-	if err = config.WritePrivate(bookFile(fleet), text); err == nil {
+	if err = hostfile.WritePrivate(bookFile(fleet), text); err == nil {
 		w.saved = text
 	}
 	return err
