@@ -51,18 +51,6 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 	}
 }
 
-// errSealedEnd ends an attempt that has sent all there is of a sealed log.
-var errSealedEnd = errors.New("the sealed log ends")
-
-func (a *attempt) leaveSealed(ctx context.Context) error {
-	_, last := a.source().Bounds()
-	if err := a.passOver(ctx, last); err != nil {
-		return err
-	}
-	a.nextLog()
-	return errSealedEnd
-}
-
 func (a *attempt) behind() bool {
 	_, last := a.source().Bounds()
 	return a.sent < last

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -79,34 +78,6 @@ func (s *sink) resume() {
 		c.Seq = max(c.Seq, s.copiedThrough())
 	}
 	s.update(func() { s.cursor = c })
-}
-
-// sealedSince returns the sealed log of that origin, if there is one, and those sealed after it.
-func (s *sink) sealedSince(origin string) []events.Log {
-	if origin == "" || origin == s.log.Origin() {
-		return nil
-	}
-	sealed := s.log.Sealed()
-	if i := slices.IndexFunc(sealed, func(log events.Log) bool { return log.Origin() == origin }); i >= 0 {
-		return sealed[i:]
-	}
-	return nil
-}
-
-// source returns the log that the cursor is in.
-func (s *sink) source() events.Log {
-	if len(s.sealed) > 0 {
-		return s.sealed[0]
-	}
-	return s.log
-}
-
-// nextLog moves the cursor from the end of a sealed log to the start of its successor.
-func (s *sink) nextLog() {
-	s.update(func() {
-		s.sealed = s.sealed[1:]
-		s.cursor.Origin, s.cursor.Seq = s.source().Origin(), s.start(false)
-	})
 }
 
 // start returns the seq after which a sink with no place in this log begins.

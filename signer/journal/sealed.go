@@ -2,7 +2,10 @@ package journal
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -24,7 +27,7 @@ func (j *Journal) Sealed() (logs []events.Log) {
 		log := sealedLog{dir: filepath.Join(j.sealedDir(), folder.Name())}
 		log.head, _ = readMark(filepath.Join(log.dir, markName))
 		if files, _ := lineFiles(log.dir); len(files) > 0 { // a mark can lag, or be lost
-			last, _ := signedPart(files[len(files)-1])
+			last, _, _ := signedPart(files[len(files)-1])
 			if log.head.Origin == "" || last.Origin == log.head.Origin && last.Size > log.head.Size {
 				log.head = last
 			}
@@ -40,7 +43,10 @@ func (l sealedLog) Origin() string               { return l.head.Origin }
 func (l sealedLog) Bounds() (first, last uint64) { return 1, l.head.Size + 1 }
 
 func (l sealedLog) Read(after uint64) (events.Reader, error) {
-	files, _ := lineFiles(l.dir) // a folder that has gone is a gap in the log
+	files, err := lineFiles(l.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a folder that has gone is a gap in the log
+		return nil, fmt.Errorf("cannot read the sealed log: %w", err)
+	}
 	return &sealedReader{origin: l.Origin(), files: files, seq: after}, nil
 }
 
@@ -56,10 +62,10 @@ func lineFiles(dir string) (paths []string, err error) {
 }
 
 // signedPart returns a file's last checkpoint, and its lines through that.
-func signedPart(path string) (signer.Checkpoint, []byte) {
-	text, _ := os.ReadFile(path) // what cannot be read is a gap in the log
+func signedPart(path string) (signer.Checkpoint, []byte, error) {
+	text, err := os.ReadFile(path)
 	last, end := signer.LastCheckpoint(text)
-	return last, text[:end]
+	return last, text[:end], err
 }
 
 type sealedReader struct {
@@ -75,7 +81,12 @@ type numbered struct {
 }
 
 func (r *sealedReader) Next(context.Context) (block []byte, err error) {
-	for len(block) < blockSize && (len(r.lines) > 0 || r.nextFile()) {
+	for len(block) < blockSize {
+		if err := r.fill(); err != nil && block == nil {
+			return nil, err
+		} else if err != nil {
+			break
+		}
 		line := r.lines[0]
 		r.lines = r.lines[1:]
 		// A number that was raised by damage would hide the lines after it.
@@ -84,16 +95,19 @@ func (r *sealedReader) Next(context.Context) (block []byte, err error) {
 			block, r.seq = append(append(block, line.text...), '\n'), line.seq
 		}
 	}
-	if block == nil {
-		return nil, io.EOF
-	}
 	return block, nil
 }
 
-// nextFile reports whether another file has lines that are wanted, and takes them up.
-func (r *sealedReader) nextFile() bool {
-	for ; len(r.lines) == 0 && len(r.files) > 0; r.files = r.files[1:] {
-		last, text := signedPart(r.files[0])
+// fill takes up the next file with lines that are wanted, if none are left of the last.
+func (r *sealedReader) fill() error {
+	for ; len(r.lines) == 0; r.files = r.files[1:] {
+		if len(r.files) == 0 {
+			return io.EOF
+		}
+		last, text, err := signedPart(r.files[0])
+		if err != nil {
+			return fmt.Errorf("cannot read the sealed log: %w; to give up on that file's events, move it away", err)
+		}
 		if last.Origin != r.origin || last.Size < r.seq {
 			continue
 		}
@@ -103,7 +117,7 @@ func (r *sealedReader) nextFile() bool {
 			}
 		}
 	}
-	return len(r.lines) > 0
+	return nil
 }
 
 func (r *sealedReader) Close() error { return nil }
