@@ -126,11 +126,8 @@ func (w *walker) copy(c *call) {
 					file = target
 				}
 				w.addLink(file, link, c.program == "mv" || c.has("-f", "--force"))
-			} else if keepsLinks(c) && w.isFolder(source) {
-				if c.has("-T", "--no-target-directory") || !w.isFolder(target) {
-					file = target
-				}
-				w.addCopy(file, source)
+			} else if keepsLinks(c) {
+				w.addCopy(target, source)
 			}
 		}
 	}

@@ -90,7 +90,11 @@ type entry struct {
 
 // listing returns the entries that a folder whose path has no symlink will have.
 func (w *walker) listing(dir string) []entry {
-	return append(w.listingNow(dir), w.listingNow(w.original(dir))...)
+	entries := w.listingNow(dir)
+	for _, original := range w.originals(dir) {
+		entries = append(entries, w.listingNow(original)...)
+	}
+	return entries
 }
 
 // listingNow reads each folder once.

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -61,7 +60,7 @@ func (w *walker) isFolder(file string) bool {
 }
 
 func keepsLinks(c *call) bool {
-	return c.program == "mv" || c.program == "cp" && !c.has("-L", "-H", "--dereference") &&
+	return c.program == "mv" || c.program == "cp" && !c.has("-L", "--dereference") &&
 		c.has("-a", "-d", "-P", "-r", "-R", "--archive", "--no-dereference", "--recursive")
 }
 
@@ -72,7 +71,7 @@ func (w *walker) linkMadeBy(c *call, source string) (target string) {
 		return w.absolute(source)
 	case symbolic:
 		return source
-	case keepsLinks(c) && w.canLook(source):
+	case keepsLinks(c) && !c.has("-H") && w.canLook(source):
 		if at := w.followLinks(w.absolute(source), false); at != "" {
 			target, _ = w.readlink(at) // what can't be read has drawn a finding, or is no symlink
 		}
@@ -89,9 +88,13 @@ func (w *walker) addLink(file, target string, force bool) {
 	if at == "" || at == "/" {
 		return
 	}
-	if _, err := w.readlink(at); err == nil && !force {
-		return
+	if _, err := w.readlink(at); err != nil || force {
+		w.add(at, target)
 	}
+}
+
+// add records a symlink or, with no target, a folder.
+func (w *walker) add(at, target string) {
 	for ; at != "/" && w.spend(len(at)); at, target = path.Dir(at), "" { // its folders may be new as well
 		if _, known := w.links[at]; known && target == "" {
 			return
@@ -101,26 +104,34 @@ func (w *walker) addLink(file, target string, force bool) {
 	}
 }
 
-// addCopy records that the command puts what the folder source holds at file.
-func (w *walker) addCopy(file, source string) {
-	if !w.canLook(file) {
+// addCopy records that the command moves or copies source to target, with the symlinks in it.
+// Whether target is a folder by then may depend on the command, so both are allowed for.
+func (w *walker) addCopy(target, source string) {
+	places := []string{target + "/" + path.Base(source), target}
+	if isGlob(path.Base(source)) {
+		source, places = path.Dir(source), places[1:]
+	}
+	if !w.canLook(target) || !w.isFolder(source) {
 		return
 	}
-	if at := w.followLinks(w.absolute(file), true); at != "" && at != "/" {
-		from := w.followLinks(w.absolute(source), true)
-		w.copies[at] = cmp.Or(w.original(from), from)
-		w.made[path.Dir(at)] = append(w.made[path.Dir(at)], entry{path.Base(at), false})
+	from := w.followLinks(w.absolute(source), true)
+	sources := append(w.originals(from), from)
+	for _, place := range places {
+		if at := w.followLinks(w.absolute(place), true); at != "" && w.spend(len(sources)) {
+			w.copies[at] = append(w.copies[at], sources...)
+			w.add(at, "")
+		}
 	}
 }
 
-// original returns where a file in a folder that the command moves or copies is now, or "".
-func (w *walker) original(file string) string {
-	for dir := file; len(w.copies) > 0 && len(dir) > 1 && w.spend(len(dir)/8); dir = path.Dir(dir) {
-		if from, ok := w.copies[dir]; ok {
-			return from + file[len(dir):]
+// originals returns where a file in a folder that the command moves or copies may be now.
+func (w *walker) originals(file string) (all []string) {
+	for dir := file; len(w.copies) > 0 && len(dir) > 1 && w.spend(len(dir)/8+len(w.copies[dir])); dir = path.Dir(dir) {
+		for _, from := range w.copies[dir] {
+			all = append(all, from+file[len(dir):])
 		}
 	}
-	return ""
+	return all
 }
 
 // followLinks walks an absolute path as the kernel does, and takes what is missing as it is written.
@@ -165,12 +176,17 @@ func (w *walker) followLinks(rest string, last bool) string {
 
 // readlink returns the target that file will have, or "" if it will be no symlink.
 func (w *walker) readlink(file string) (target string, err error) {
-	if target, err = w.readlinkNow(file); errors.Is(err, fs.ErrNotExist) {
-		if original := w.original(file); original != "" {
-			return w.readlinkNow(original)
+	if target, err = w.readlinkNow(file); !errors.Is(err, fs.ErrNotExist) {
+		return target, err
+	}
+	for _, original := range w.originals(file) {
+		if link, failed := w.readlinkNow(original); link != "" {
+			return link, nil
+		} else if failed == nil {
+			err = nil
 		}
 	}
-	return target, err
+	return "", err
 }
 
 // readlinkNow asks only once about a file that exists.

@@ -114,6 +114,8 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"test -e out/data || ln -sn /tmp/x out/data; rm -rf out/data/", "cp -a out/data new; rm -rf new/",
 			"cp -a out new && rm -rf new/data/", "mv deep new/ && rm -rf n*/a/*/d*/", "mv out new; mv new newer; rm -rf newer/*/",
 			"mv out new; mv deep new; find -L new/deep -delete", "cp -a out/. new; cd new/data; rm -rf *",
+			"mkdir -p new/a && mv -t new/a out && rm -rf new/a/out/data/", "cp -a out/* new && rm -rf new/data/", "cp -RH out new; rm -rf new/data/",
+			"cp -a out/. new && cp -a safe/. new && rm -rf new/data/", "cp -a safe/. . && mv out new && rm -rf new/data/",
 		},
 		"rm-permissions": {"chown -RL nobody sys"},
 		"guard-removal":  {"chmod 666 etc/*", "tee e*/*.yml"},

@@ -21,12 +21,12 @@ type walker struct {
 	depth      int
 	budget     int
 
-	links     map[string]string  // the files found so far, each with its target if it is a symlink
-	landmarks map[string]string  // where the folders that rules know really are, and their names
-	listings  map[string][]entry // the folders read so far
-	listed    int                // how many entries those had
-	made      map[string][]entry // what the command itself adds to them
-	copies    map[string]string  // the folders that it moves or copies with their symlinks, and where each is now
+	links     map[string]string   // the files found so far, each with its target if it is a symlink
+	landmarks map[string]string   // where the folders that rules know really are, and their names
+	listings  map[string][]entry  // the folders read so far
+	listed    int                 // how many entries those had
+	made      map[string][]entry  // what the command itself adds to them
+	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
 }
 
 type function struct {
@@ -43,7 +43,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		links:     map[string]string{},
 		listings:  map[string][]entry{},
 		made:      map[string][]entry{},
-		copies:    map[string]string{},
+		copies:    map[string][]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
