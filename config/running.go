@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -11,6 +12,8 @@ import (
 type running struct {
 	Hides     []string          `yaml:"hides"`     // the options that it does not show
 	Brackets  bool              `yaml:"brackets"`  // its title has the value of the others in brackets, and no option
+	Flags     string            `yaml:"flags"`     // the letters that an option may be bundled after
+	Below     map[string]string `yaml:"below"`     // options that name a folder, and the file in it that is read if no other says
 	Variables map[string]string `yaml:"variables"` // a control program turns each into this option
 	Usual     []string          `yaml:"usual"`     // patterns of what it reads if no option says
 }
@@ -28,24 +31,12 @@ func (s *Service) ChecksAnother(commandLine string) bool {
 	}
 	started, checked := p.filesIn(commandLine), p.filesIn(p.impliedBy(check, s.Env)+strings.Join(check.Command, " "))
 	if _, file, titled := strings.Cut(commandLine, "("); titled && p.Running.Brackets {
-		file = strings.TrimSuffix(strings.TrimSpace(file), ")")
-		if started = []namedFile{{path: file}}; len(checked) == 0 && leadsTo(check.Command[1:], file) {
-			return false
-		}
+		started = []namedFile{{path: filepath.Clean(strings.TrimSuffix(strings.TrimSpace(file), ")"))}}
 	}
 	if len(started) == 0 || len(checked) == 0 {
 		return slices.ContainsFunc(append(started, checked...), func(f namedFile) bool { return !MatchesAny(p.Running.Usual, f.path) })
 	}
 	return !slices.Equal(started, checked)
-}
-
-// leadsTo reports whether an argument ends in file or in a folder above it, as a prefix
-// does, or the value of an option that is bundled with others.
-func leadsTo(args []string, file string) bool {
-	return slices.ContainsFunc(args, func(arg string) bool {
-		_, path, found := strings.Cut(arg, "/")
-		return found && strings.HasPrefix(file+"/", "/"+path+"/")
-	})
 }
 
 // impliedBy returns the options that a control program adds to the check's, each followed by a space.
@@ -70,7 +61,11 @@ type namedFile struct{ option, path string }
 // filesIn returns the configurations that a command line names, as far as a running server would show them.
 func (p *profile) filesIn(commandLine string) (named []namedFile) {
 	words := strings.Fields(commandLine)
+	var implied []namedFile
 	for i, word := range words {
+		if bundle, ok := strings.CutPrefix(word, "-"); ok {
+			word = "-" + strings.TrimLeft(bundle, p.Running.Flags)
+		}
 		for _, option := range p.Files {
 			value, ok := strings.CutPrefix(word, option)
 			if !ok || option[0] != '-' || slices.Contains(p.Running.Hides, option) {
@@ -79,11 +74,18 @@ func (p *profile) filesIn(commandLine string) (named []namedFile) {
 			if value == "" && i+1 < len(words) {
 				value = words[i+1]
 			}
-			if p.Running.Brackets { // the last one counts, however it is spelt
-				named, option = nil, ""
+			switch value = strings.TrimPrefix(value, "="); {
+			case p.Running.Below[option] != "":
+				implied = []namedFile{{path: filepath.Join(value, p.Running.Below[option])}}
+			case p.Running.Brackets: // the last one counts, however it is spelt
+				named = []namedFile{{path: filepath.Clean(value)}}
+			default:
+				named = append(named, namedFile{option, value})
 			}
-			named = append(named, namedFile{option, strings.TrimPrefix(value, "=")})
 		}
+	}
+	if named == nil {
+		return implied
 	}
 	return named
 }

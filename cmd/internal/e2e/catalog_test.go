@@ -201,7 +201,7 @@ func TestAHungFileHoldsUpNoRequest(t *testing.T) {
 func TestAReloadIsOfTheCheckedFile(t *testing.T) {
 	const another = "started with another configuration"
 	c := systemdHost(t, `web: {uses: nginx, command: [nginx, -c, /srv/a.conf, -g, "daemon off;"]}, fpm: {uses: php-fpm, command: [php-fpm8.2, -F]}, `+
-		`prefixed: {uses: php-fpm, command: [php-fpm8.2, -F, -p, /srv/p]}, bundled: {uses: php-fpm, command: [php-fpm8.2, -Fy, /srv/p/etc/php-fpm.conf]}`, nil)
+		`prefixed: {uses: php-fpm, command: [php-fpm8.2, -F, -p, /srv/p/]}, bundled: {uses: php-fpm, command: [php-fpm8.2, -Fy, /srv/p/etc/php-fpm.conf]}`, nil)
 	execStart := func(unit, command string) {
 		c.Write("/etc/systemd/system/"+unit+".service.d/own.conf", "[Service]\nExecStart=\nExecStart="+command)
 		c.Run("systemctl daemon-reload")
@@ -209,6 +209,8 @@ func TestAReloadIsOfTheCheckedFile(t *testing.T) {
 
 	c.Run("mkdir -p /srv/p/etc; cp /etc/php/8.2/fpm/php-fpm.conf /srv/p/etc")
 	c.Run("for s in fpm prefixed bundled; do sermo request start $s; sermo request reload $s --dry-run; sermo request stop $s; done")
+	c.Want(75, another, "sermo request start prefixed; sed -i s,/srv/p/],/srv], /etc/sermo/sermo.yml; cp -r /srv/p/etc /srv; sermo config reload; sermo request reload prefixed")
+	c.Run("sermo request stop prefixed")
 	c.Run("cp /etc/php/8.2/fpm/php-fpm.conf /srv/fpm.conf; sermo request start php8.2-fpm; sermo request reload php8.2-fpm --dry-run")
 	execStart("php8.2-fpm", "/usr/sbin/php-fpm8.2 --nodaemonize --fpm-config /srv/fpm.conf")
 	c.Want(75, another, "sermo request reload php8.2-fpm")
