@@ -34,8 +34,11 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 	}
 	defer a.close()
 	a.maxSize = cmp.Or(int(s.spec.MaxSize), a.maxSize)
-	// One event back, since a checkpoint takes its time from the event before it.
-	if a.reader, err = s.source().Read(max(a.sent, 1) - 1); err != nil {
+	back := uint64(1) // since a checkpoint takes its time from the event before it
+	if len(a.sealed) > 0 && a.recall != nil {
+		back = recalled
+	}
+	if a.reader, err = s.source().Read(a.sent - min(a.sent, back)); err != nil {
 		return err
 	}
 	defer a.reader.Close()
@@ -99,7 +102,13 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 		if err != nil && len(a.sealed) == 0 {
 			return fmt.Errorf("cannot read the log after event %d: %w; run sermo verify-audit", a.sent, err)
 		}
-		if err != nil || e.Seq <= a.sent {
+		if err != nil {
+			continue
+		}
+		if e.Seq <= a.sent {
+			if len(a.sealed) > 0 && a.recall != nil {
+				a.recall(e)
+			}
 			continue
 		}
 		if e.Seq > a.sent+1 {

@@ -9,6 +9,9 @@ import (
 	"sermo/events"
 )
 
+// recalled is how many events before its cursor a route is shown.
+const recalled = 100_000
+
 // sealedSince returns the sealed log of that origin, if there is one, and those sealed after it.
 func (s *sink) sealedSince(origin string) []events.Log {
 	if origin == "" || origin == s.log.Origin() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"sermo/config"
+	"sermo/events"
 	"sermo/signer/journal"
 )
 
@@ -74,7 +76,7 @@ func TestOnlyDamagedLinesOfASealedLogAreLost(t *testing.T) {
 		func(line []byte) []byte { return append(line[:len(line)/2], '\n') },
 		func(line []byte) []byte { return bytes.Replace(line, []byte(`"type"`), []byte(`"reason":7,"type"`), 1) },
 		func(line []byte) []byte { return seq.ReplaceAll(line, []byte(`{"seq":1`)) },
-		func(line []byte) []byte { return seq.ReplaceAll(line, []byte(`{"seq":40`)) },
+		func(line []byte) []byte { return seq.ReplaceAll(line, []byte(`{"seq":62`)) },
 		func(line []byte) []byte { return seq.ReplaceAll(line, []byte(`{"seq":4000`)) },
 	}
 	for seed := range uint64(12) {
@@ -86,8 +88,8 @@ func TestOnlyDamagedLinesOfASealedLogAreLost(t *testing.T) {
 			}
 			var damaged []string
 			want := r.seal(func(lines [][]byte) {
-				for i := 2 + random.IntN(4); i < len(lines)-1; i += 2 + random.IntN(6) {
-					if !bytes.HasPrefix(lines[i], []byte(`{"seq":40,`)) { // which one of the damages would leave whole
+				for i := 2 + random.IntN(4); i < len(lines); i += 1 + random.IntN(6) {
+					if !bytes.HasPrefix(lines[i], []byte(`{"seq":62,`)) { // the last, which one of the damages would leave whole
 						damaged = append(damaged, string(lines[i]))
 						lines[i] = damages[random.IntN(len(damages))](lines[i])
 					}
@@ -101,5 +103,25 @@ func TestOnlyDamagedLinesOfASealedLogAreLost(t *testing.T) {
 				t.Errorf("%d lines were damaged, the status is %+v, and it got\n%s\nnot\n%s", len(damaged), status, got, want)
 			}
 		})
+	}
+}
+
+func TestASpanInASealedLogKnowsItsBeginning(t *testing.T) {
+	r := newRig(t)
+	url, taken := r.serve(func(http.ResponseWriter, *http.Request, string) int { return http.StatusOK })
+	trace := func() {
+		r.set = NewSet(r, r.dir)
+		r.set.Configure(config.Delivery{Traces: &config.Traces{OTLP: url}})
+		r.await(caughtUp)
+		r.set.Close()
+	}
+	request := &events.Event{Type: events.Requested, Request: events.NewID(), Service: "api", Action: events.Start, Actor: &events.Actor{User: "deploy"}}
+	r.ok(r.Append(request))
+	r.alert("between")
+	trace()
+	r.ok(r.Append(request.Reply(events.Outcome)))
+	r.seal(func([][]byte) {})
+	if trace(); strings.Count(taken(), `"start api"`) != 1 || !strings.Contains(taken(), "deploy") {
+		t.Errorf("it got %s", taken())
 	}
 }

@@ -37,10 +37,11 @@ type encoder func(b []byte, e *entry) ([]byte, error)
 type route struct {
 	output
 	encode       encoder
-	maxSize      int  // of a message
-	derived      bool // messages do not carry the event, so one that is too large has a stand-in and no parts
-	maxBatch     int  // in messages
-	acknowledged bool // what send has sent needs no settling
+	recall       func(*entry) // if set, it is shown what came before the cursor in a sealed log, which has no index
+	maxSize      int          // of a message
+	derived      bool         // messages do not carry the event, so one that is too large has a stand-in and no parts
+	maxBatch     int          // in messages
+	acknowledged bool         // what send has sent needs no settling
 }
 
 type sink struct {

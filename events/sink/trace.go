@@ -22,7 +22,7 @@ const maxOpen = 4096
 func toTraces(c credentials, log Log, origin string) route {
 	t := &tracer{log: log, open: map[string]*events.Event{}}
 	r := toOTLP(c, "traces", origin, t.encode)
-	r.derived = true
+	r.derived, r.recall = true, func(e *entry) { _, _ = t.spans(e) }
 	return r
 }
 

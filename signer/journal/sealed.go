@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sermo/events"
 	"sermo/signer"
@@ -27,7 +29,8 @@ func (j *Journal) Sealed() (logs []events.Log) {
 		log := sealedLog{dir: filepath.Join(j.sealedDir(), folder.Name())}
 		log.head, _ = readMark(filepath.Join(log.dir, markName))
 		if files, _ := lineFiles(log.dir); len(files) > 0 { // a mark can lag, or be lost
-			last, _, _ := signedPart(files[len(files)-1])
+			text, _ := os.ReadFile(files[len(files)-1])
+			last, _ := signer.LastCheckpoint(text)
 			if log.head.Origin == "" || last.Origin == log.head.Origin && last.Size > log.head.Size {
 				log.head = last
 			}
@@ -47,7 +50,15 @@ func (l sealedLog) Read(after uint64) (events.Reader, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a folder that has gone is a gap in the log
 		return nil, fmt.Errorf("cannot read the sealed log: %w", err)
 	}
-	return &sealedReader{origin: l.Origin(), files: files, seq: after}, nil
+	for len(files) > 1 && startsBy(files[1:], after+1) {
+		files = files[1:]
+	}
+	return &sealedReader{head: l.head, files: files, seq: after}, nil
+}
+
+// startsBy reports whether the first of files, going by its name, starts at or before seq.
+func startsBy(files []string, seq uint64) bool {
+	return len(files) > 0 && filepath.Base(files[0]) <= segmentName(seq)
 }
 
 // lineFiles lists the files of lines in dir, in log order, however damaged they are.
@@ -61,18 +72,11 @@ func lineFiles(dir string) (paths []string, err error) {
 	return paths, err
 }
 
-// signedPart returns a file's last checkpoint, and its lines through that.
-func signedPart(path string) (signer.Checkpoint, []byte, error) {
-	text, err := os.ReadFile(path)
-	last, end := signer.LastCheckpoint(text)
-	return last, text[:end], err
-}
-
 type sealedReader struct {
-	origin string
-	files  []string
-	lines  []numbered // the rest of the file being read
-	seq    uint64     // of the last line returned
+	head  signer.Checkpoint
+	files []string
+	lines []numbered // the rest of the file being read
+	seq   uint64     // of the last line returned
 }
 
 type numbered struct {
@@ -89,13 +93,18 @@ func (r *sealedReader) Next(context.Context) (block []byte, err error) {
 		}
 		line := r.lines[0]
 		r.lines = r.lines[1:]
-		// A number that was raised by damage would hide the lines after it.
-		raised := line.seq > r.seq+1 && len(r.lines) > 0 && r.lines[0].seq <= line.seq && r.lines[0].seq > r.seq
-		if line.seq > r.seq && !raised {
+		if line.seq == r.seq+1 || line.seq > r.seq && !r.hidesOthers(line.seq) {
 			block, r.seq = append(append(block, line.text...), '\n'), line.seq
 		}
 	}
 	return block, nil
+}
+
+// hidesOthers reports whether a jump to seq would pass over lines that are still
+// to come, as it does if damage has raised that number.
+func (r *sealedReader) hidesOthers(seq uint64) bool {
+	const lookAhead = 1000
+	return slices.ContainsFunc(r.lines[:min(len(r.lines), lookAhead)], func(later numbered) bool { return r.seq < later.seq && later.seq <= seq })
 }
 
 // fill takes up the next file with lines that are wanted, if none are left of the last.
@@ -104,15 +113,15 @@ func (r *sealedReader) fill() error {
 		if len(r.files) == 0 {
 			return io.EOF
 		}
-		last, text, err := signedPart(r.files[0])
+		text, err := os.ReadFile(r.files[0])
 		if err != nil {
 			return fmt.Errorf("cannot read the sealed log: %w; to give up on that file's events, move it away", err)
 		}
-		if last.Origin != r.origin || last.Size < r.seq {
+		if !bytes.Contains(text, []byte(r.head.Origin)) { // it is of another log
 			continue
 		}
 		for line := range events.Lines(text) {
-			if h := new(events.Head); events.Peek(line, h) == nil && h.Seq <= last.Size+1 {
+			if h := new(events.Head); events.Peek(line, h) == nil && h.Seq <= r.head.Size+1 && !startsBy(r.files[1:], h.Seq) {
 				r.lines = append(r.lines, numbered{h.Seq, line})
 			}
 		}

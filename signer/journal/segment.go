@@ -116,5 +116,7 @@ func (j *Journal) roll() error {
 }
 
 func (j *Journal) segmentPath(first uint64) string {
-	return filepath.Join(j.Paths.Journal(), fmt.Sprintf("%020d%s", first, signer.LinesExt))
+	return filepath.Join(j.Paths.Journal(), segmentName(first))
 }
+
+func segmentName(first uint64) string { return fmt.Sprintf("%020d%s", first, signer.LinesExt) }
