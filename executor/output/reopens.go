@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +44,7 @@ type search struct {
 
 func (s search) command(argv config.Argv, env map[string]string) bool {
 	for _, value := range env {
-		if s.text(value, s.dir, shellScript) {
+		if s.file(s.dir, value, plainText) || s.text(value, s.dir, shellScript) {
 			return true
 		}
 	}
@@ -91,7 +92,7 @@ func (s search) text(text, home string, as kind) bool {
 			return true
 		}
 		named := plainText
-		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`;&|()<>={}[],", r) }) {
+		for _, word := range wordsOf(line) {
 			if word == "." || word == "source" || isShell(word) {
 				named = shellScript
 			}
@@ -101,6 +102,15 @@ func (s search) text(text, home string, as kind) bool {
 		}
 	}
 	return false
+}
+
+// wordsOf returns whatever in a line may be a file's name.
+func wordsOf(line string) []string {
+	split := func(at string) []string {
+		return strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(at, r) })
+	}
+	quoted := slices.DeleteFunc(split("\"'\r\n"), func(text string) bool { return !strings.Contains(text, " ") || !strings.Contains(text, "/") })
+	return append(split(" \t\r\n\"'`;&|()<>={}[],"), quoted...)
 }
 
 func (s search) word(word, home string, as kind) bool {
@@ -123,8 +133,19 @@ func (s search) file(dir, path string, as kind) bool {
 	if s.tried[path] = as; len(s.tried) > maxPaths {
 		return true
 	}
+	if strings.HasSuffix(path, "/*.sh") {
+		all, _ := filepath.Glob(path)
+		return slices.ContainsFunc(all, func(path string) bool { return s.file(dir, path, as) })
+	}
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().Type() == fs.ModeSymlink {
+		if target, _ := os.Readlink(path); namesOutput(target) {
+			return true
+		}
+		info, err = os.Stat(path)
+	}
 	// Files in /proc have no size, and reading some of them has effects.
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return false
 	}
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
