@@ -15,11 +15,11 @@ const maxManifests = 128 << 20
 // its digest, which is the part that an approval covers.
 type manifests struct {
 	dir string
-	// A plan to free a full disk must still work, so what cannot be written stays here.
+	// A plan to free a full disk must still work, so what there is no room for stays here.
 	unwritten sync.Map
 }
 
-func (m *manifests) put(list []byte) {
+func (m *manifests) put(list []byte, fits bool) {
 	if list == nil {
 		return
 	}
@@ -27,7 +27,7 @@ func (m *manifests) put(list []byte) {
 	if _, stored := m.get(digest); stored {
 		return
 	}
-	if os.MkdirAll(m.dir, 0o700) != nil || os.WriteFile(filepath.Join(m.dir, digest), list, 0o600) != nil {
+	if !fits || os.MkdirAll(m.dir, 0o700) != nil || os.WriteFile(filepath.Join(m.dir, digest), list, 0o600) != nil {
 		m.unwritten.Store(digest, list)
 	}
 }

@@ -37,10 +37,19 @@ var (
 	ErrForbidden = errors.New("permission denied")
 )
 
+// Room is what proposers may take of the disk.
+type Room interface {
+	// Charge pays for a proposal that is about to be recorded, or refuses it.
+	Charge(proposal *events.Event) error
+	// Fits reports whether a caller's lists of files, of so many bytes in all, may lie on the disk.
+	Fits(by *events.Actor, lists int) bool
+}
+
 // Desk is where plans are handed in, signed and sent to be done.
 type Desk struct {
 	x         *executor.Executor
 	origin    string
+	room      Room
 	manifests *manifests
 
 	mu      sync.Mutex // held from reading a plan's state until its change is part of the state
@@ -50,8 +59,8 @@ type Desk struct {
 }
 
 // NewDesk returns the desk of the host whose log has the given origin.
-func NewDesk(x *executor.Executor, origin string) *Desk {
-	return &Desk{x: x, origin: origin, manifests: &manifests{dir: x.Config().Paths.State.Join("plans")}}
+func NewDesk(x *executor.Executor, origin string, room Room) *Desk {
+	return &Desk{x: x, origin: origin, room: room, manifests: &manifests{dir: x.Config().Paths.State.Join("plans")}}
 }
 
 // All returns the plans that are open and the newest closed ones, oldest first.
@@ -88,7 +97,9 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	e.Plan, e.Run = events.NewID(), run
 	if refusal != "" {
 		if e.Type, e.Message = events.Rejected, redact.Clean(refusal); !dry {
-			err = d.x.Record(e)
+			if err = d.room.Charge(e); err == nil {
+				err = d.x.Record(e)
+			}
 		}
 		return projector.Plan{}, errors.Join(fmt.Errorf("%w: %s", ErrRefused, e.Message), err)
 	}
@@ -99,22 +110,23 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.tidy()
-	if err := d.admit(by, lists); err != nil {
+	size, err := d.admit(e, lists)
+	if err != nil {
 		return projector.Plan{}, err
 	}
 	for _, list := range lists {
-		d.manifests.put(list)
+		d.manifests.put(list, d.room.Fits(by, size))
 	}
 	return d.record(e)
 }
 
-// admit refuses a plan with these manifests if its proposer has too much waiting.
-func (d *Desk) admit(by *events.Actor, lists [][]byte) error {
-	waiting := slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != by.UID })
+// admit refuses a proposal with these manifests if its proposer has too much waiting.
+// It returns the size of all that caller's manifests.
+func (d *Desk) admit(proposal *events.Event, lists [][]byte) (size int, err error) {
+	waiting := slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != proposal.Actor.UID })
 	if len(waiting) >= MaxWaiting {
-		return fmt.Errorf("%w: %d of this caller's plans are waiting already; reject some", ErrRefused, MaxWaiting)
+		return 0, fmt.Errorf("%w: %d of this caller's plans are waiting already; reject some", ErrRefused, MaxWaiting)
 	}
-	size := 0
 	for _, list := range lists {
 		size += len(list)
 	}
@@ -124,9 +136,9 @@ func (d *Desk) admit(by *events.Actor, lists [][]byte) error {
 		}
 	}
 	if size > maxManifests {
-		return fmt.Errorf("%w: with it, the lists of what this caller's waiting plans would touch pass %s; reject some", ErrRefused, config.Size(maxManifests))
+		return 0, fmt.Errorf("%w: with it, the lists of what this caller's waiting plans would touch pass %s; reject some", ErrRefused, config.Size(maxManifests))
 	}
-	return nil
+	return size, d.room.Charge(proposal)
 }
 
 // assess completes the steps, and returns their manifests and the first refusal.

@@ -37,7 +37,7 @@ func (j *Journal) Append(es ...*events.Event) error {
 	if err != nil || len(es) == 0 {
 		return err
 	}
-	if err := j.admit(es[len(es)-1]); err != nil {
+	if err := j.admit(entries[len(entries)-1]); err != nil {
 		return err
 	}
 

@@ -75,12 +75,16 @@ func (j *Journal) Low() bool {
 // Alarms signals that the answer of Low has changed.
 func (j *Journal) Alarms() <-chan struct{} { return j.alarms }
 
-// admit keeps the last of the reserve for requests that have begun.
-func (j *Journal) admit(e *events.Event) error {
+// admit keeps the last of the reserve for requests that have begun, and half of it from agents' plans.
+func (j *Journal) admit(last entry) error {
+	e, needed := last.event, int64(reserveFloor)
 	if e.Type == events.Verdict || e.Type == events.Outcome {
 		return nil
 	}
-	if left, low := j.room(); low && left < reserveFloor {
+	if e.Proposal != nil && e.Actor != nil && e.Actor.Agent {
+		needed = reserveSize/2 + int64(len(last.body))
+	}
+	if left, low := j.room(); low && left < needed {
 		return ErrFull
 	}
 	return nil

@@ -65,19 +65,55 @@ func (a *allowances) serve(c *call, serve func(*call) error) error {
 	if !allowed.posts.Allow() {
 		return tooMany("too many calls: the limit is %d a second after the first %d; wait a moment", postsPerSecond, postBurst)
 	}
-	if allowed.disk.Tokens() <= 0 {
-		err := tooMany("too many calls: uid %d has used up its share of the audit log's disk, which is %s a day; wait a while", c.UID, config.Size(a.share()))
-		select {
-		case a.refusals <- err:
-		default:
-		}
-		return err
+	if c.PathValue("id") == "" && allowed.disk.Tokens() <= 0 { // a plan that waits can always be taken to its end
+		return a.refuse("too many calls: uid %d has used up its share of the audit log's disk, which is %s a day; wait a while", c.UID)
 	}
 	if c.ContentLength < 0 || c.ContentLength > largeBody {
 		allowed.large.Lock()
 		defer allowed.large.Unlock()
 	}
 	return serve(c)
+}
+
+// refuse fills in a uid and the share, and has the alert raised.
+func (a *allowances) refuse(format string, uid uint32) error {
+	err := tooMany(format, uid, config.Size(a.share()))
+	select {
+	case a.refusals <- err:
+	default:
+	}
+	return err
+}
+
+// limited returns the allowance of a caller who has one. An operator who gave up its rights has none.
+func (a *allowances) limited(by *events.Actor) *allowance {
+	if by == nil || !by.Agent {
+		return nil
+	}
+	stored, _ := a.byUID.Load(by.UID)
+	allowed, _ := stored.(*allowance)
+	return allowed
+}
+
+// cost returns the parts of a share that e takes.
+func (a *allowances) cost(e *events.Event) int {
+	const checkpoint = 300     // bytes, if the event is committed alone
+	line, _ := json.Marshal(e) // the journal refuses one that JSON cannot hold
+	return int(shareParts * int64(len(line)+checkpoint) / a.share())
+}
+
+// Charge implements plan.Room. A proposal can be a thousand times the size of any
+// other event, so it alone is paid for beforehand.
+func (a *allowances) Charge(proposal *events.Event) error {
+	if allowed := a.limited(proposal.Actor); allowed != nil && !allowed.disk.AllowN(time.Now(), a.cost(proposal)) {
+		return a.refuse("the plan is larger than what uid %d has left of its share of the audit log's disk, which is %s a day; split it, or wait a while", proposal.Actor.UID)
+	}
+	return nil
+}
+
+// Fits implements plan.Room.
+func (a *allowances) Fits(by *events.Actor, lists int) bool {
+	return a.limited(by) == nil || int64(lists) <= a.share()
 }
 
 func tooMany(format string, args ...any) error {
@@ -87,14 +123,14 @@ func tooMany(format string, args ...any) error {
 // meter returns a listener that charges such callers for their events, and for
 // the verdicts and outcomes of their requests.
 func (a *allowances) meter() func(*events.Event) {
-	const checkpoint = 300 // bytes, if the event was committed alone
 	open := map[string]*events.Actor{}
 	return func(e *events.Event) {
 		by := e.Actor
 		if by == nil {
 			by = open[e.Request]
 		}
-		if by == nil || !by.Agent {
+		allowed := a.limited(by)
+		if allowed == nil || e.Proposal != nil {
 			return
 		}
 		switch e.Type {
@@ -103,8 +139,7 @@ func (a *allowances) meter() func(*events.Event) {
 		case events.Outcome:
 			delete(open, e.Request)
 		}
-		line, _ := json.Marshal(e) // it was decoded from JSON
-		a.of(by.UID).disk.ReserveN(time.Now(), int(min(shareParts*int64(len(line)+checkpoint)/a.share(), shareParts)))
+		allowed.disk.ReserveN(time.Now(), a.cost(e))
 	}
 }
 

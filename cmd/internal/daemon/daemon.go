@@ -145,8 +145,8 @@ func (d *daemon) start(files Files) error {
 	if d.executor, err = executor.New(cfg, files.policy, d.journal, state); err != nil {
 		return err
 	}
-	d.plans, d.guard = plan.NewDesk(d.executor, d.journal.Origin()), guard.New(d.executor, d.journal.Origin())
 	d.allowances = newAllowances(d.journal.Free)
+	d.plans, d.guard = plan.NewDesk(d.executor, d.journal.Origin(), d.allowances), guard.New(d.executor, d.journal.Origin())
 	d.executor.Listen(d.allowances.meter())
 	d.executor.Listen(d.countForSnapshot)
 	d.executor.Listen(releaseMemoryWhenQuiet())
