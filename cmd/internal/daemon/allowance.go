@@ -68,7 +68,7 @@ func (a *allowances) serve(c *call, serve func(*call) error) error {
 	if c.PathValue("id") == "" && allowed.disk.Tokens() <= 0 { // a plan that waits can always be taken to its end
 		return a.refuse("too many calls: uid %d has used up its share of the audit log's disk, which is %s a day; wait a while", c.UID)
 	}
-	if c.ContentLength < 0 || c.ContentLength > largeBody {
+	if c.ContentLength < 0 || c.ContentLength > largeBody || c.URL.Path == "/v1/plans" { // a short plan can have long lists
 		allowed.large.Lock()
 		defer allowed.large.Unlock()
 	}
