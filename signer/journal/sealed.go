@@ -85,11 +85,9 @@ type numbered struct {
 }
 
 func (r *sealedReader) Next(context.Context) (block []byte, err error) {
-	for len(block) < blockSize {
-		if err := r.fill(); err != nil && block == nil {
+	for block == nil || len(block) < blockSize && len(r.lines) > 0 {
+		if err := r.fill(); err != nil {
 			return nil, err
-		} else if err != nil {
-			break
 		}
 		line := r.lines[0]
 		r.lines = r.lines[1:]
