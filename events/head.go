@@ -16,6 +16,8 @@ type Head struct {
 	Approved, Result               []byte // Approved is "true", "false" or empty
 	Time                           []byte
 	Planned                        bool // it may name a plan, or have one as its source
+
+	digits []byte // of Seq
 }
 
 // Is reports whether the event has type t.
@@ -38,15 +40,15 @@ var ErrMalformed = errors.New("not a well-formed event")
 // It checks the structure of the object but not every value in it. So that no
 // JSON parser can read a head differently, it refuses a head field that is
 // repeated or escaped, and a key with anything but a to z, digits and "_".
-func Peek(line []byte, h *Head) error { return peek(line, h, false) }
+func Peek(line []byte, h *Head) error { return peek(line, h, false, nil) }
 
 // PeekStart is Peek for seq, type, request and service alone, in a line that the
 // journal has written and so begins with those. It does not look at the rest.
-func PeekStart(line []byte, h *Head) error { return peek(line, h, true) }
+func PeekStart(line []byte, h *Head) error { return peek(line, h, true, nil) }
 
-func peek(line []byte, h *Head, onlyStart bool) error {
+// peek tells s, unless that is nil, of each value that may be another in a line of its shape.
+func peek(line []byte, h *Head, onlyStart bool, s *shape) error {
 	*h = Head{}
-	var seq []byte
 	i := skipSpace(line, 0)
 	for separator := byte('{'); i < len(line) && line[i] == separator; separator = ',' {
 		key, start := readKey(line, skipSpace(line, i+1))
@@ -55,11 +57,14 @@ func peek(line []byte, h *Head, onlyStart bool) error {
 			return ErrMalformed
 		}
 		i = skipSpace(line, end)
+		if s != nil && string(key) != "source" {
+			s.loosen(start, end)
+		}
 		var field *[]byte
 		quoted := true
 		switch string(key) {
 		case "seq":
-			field, quoted = &seq, false
+			field, quoted = &h.digits, false
 		case "approved":
 			field, quoted = &h.Approved, false
 		case "type":
@@ -93,11 +98,11 @@ func peek(line []byte, h *Head, onlyStart bool) error {
 			return ErrMalformed
 		}
 		if onlyStart && field == &h.Service {
-			h.Seq = number(seq)
+			h.Seq = number(h.digits)
 			return nil
 		}
 	}
-	h.Seq = number(seq)
+	h.Seq = number(h.digits)
 	if i != len(line)-1 || line[i] != '}' || h.Seq == 0 || len(h.Type) == 0 ||
 		h.Approved != nil && string(h.Approved) != "true" && string(h.Approved) != "false" {
 		return ErrMalformed
@@ -154,10 +159,8 @@ func endOfValue(b []byte, i int) (end int, plain bool) {
 // ASCII from i on, or at least len(b). It looks at eight bytes at a time, which
 // for strings this short beats bytes.IndexByte.
 func nextSpecial(b []byte, i int) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(b); i += 8 {
-		word := binary.LittleEndian.Uint64(b[i:])
-		if found := (word | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & tops; found != 0 {
+		if found := specials(binary.LittleEndian.Uint64(b[i:])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -165,6 +168,12 @@ func nextSpecial(b []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+// specials returns 0 if no byte of word is one of those, and else has its lowest bit in the first.
+func specials(word uint64) uint64 {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	return (word | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & tops
 }
 
 func skipSpace(b []byte, i int) int {

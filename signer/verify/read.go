@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"runtime"
 	"slices"
@@ -18,7 +17,7 @@ import (
 	"sermo/signer"
 )
 
-const chunkSize = 256 << 10
+const chunkSize = 192 << 10
 
 // chunk is a run of whole lines from one file.
 type chunk struct {
@@ -27,7 +26,8 @@ type chunk struct {
 	data  []byte
 	lines []line
 	err   error // what went wrong right after lines
-	ready sync.WaitGroup
+
+	peeker events.Peeker
 }
 
 type line struct {
@@ -36,58 +36,69 @@ type line struct {
 	hash tlog.Hash
 }
 
-// read yields the files in order, as chunks that were hashed and parsed on all
-// cores. Each is valid until the next.
-func read(files []signer.File) iter.Seq[*chunk] {
-	return func(yield func(*chunk) bool) {
-		ahead := make([]*chunk, 0, 2*min(runtime.GOMAXPROCS(0), 16)+2)
-		// next returns a chunk to fill, or nil if the caller has had enough.
-		next := func() *chunk {
-			c := new(chunk)
-			if len(ahead) == cap(ahead) {
-				c = ahead[0]
-				ahead = slices.Delete(ahead, 0, 1)
-				if c.ready.Wait(); !yield(c) {
-					return nil
+// read hands the files to use in order, as chunks that were hashed and parsed on all
+// cores, until that fails. A chunk stays with one goroutine, and so in one core's
+// cache, and is valid only during the call.
+func read(files []signer.File, use func(*chunk) error) error {
+	var mu sync.Mutex // guards these two
+	source, newest := source{files: files}, make(chan error, 1)
+	defer source.close()
+	newest <- nil
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), 8) {
+		workers.Go(func() {
+			for c := new(chunk); ; {
+				mu.Lock()
+				before, done, more := newest, make(chan error, 1), source.next(c)
+				newest = done
+				mu.Unlock()
+				c.digest()
+				err := <-before
+				if err == nil && more {
+					err = use(c)
+				}
+				if done <- err; err != nil || !more {
+					return
 				}
 			}
-			ahead = append(ahead, c)
-			return c
-		}
-		for _, file := range files {
-			if !split(file, next) {
-				return
-			}
-		}
-		for _, c := range ahead {
-			if c.ready.Wait(); !yield(c) {
-				return
-			}
-		}
+		})
 	}
+	workers.Wait()
+	return <-newest
 }
 
-func split(file signer.File, next func() *chunk) (more bool) {
-	f, err := os.Open(file.Path)
-	if err == nil {
-		defer f.Close()
+// source is what is left to read.
+type source struct {
+	files  []signer.File
+	open   *os.File // the first of them
+	offset int64
+}
+
+// next fills c, and reports whether there was anything left.
+func (s *source) next(c *chunk) bool {
+	c.data, c.lines, c.err = nil, c.lines[:0], nil
+	for len(s.files) > 0 && s.offset == s.files[0].Size {
+		s.close()
+		s.files, s.offset = s.files[1:], 0
 	}
-	for offset := int64(0); offset < file.Size; {
-		c := next()
-		if c == nil {
-			return false
-		}
-		c.file, c.lines, c.err = file, c.lines[:0], err
-		if err == nil {
-			c.err = c.fill(f, offset, file.Size)
-		}
-		if c.err != nil {
-			break
-		}
-		offset += int64(len(c.data))
-		c.ready.Go(c.digest)
+	if len(s.files) == 0 {
+		return false
+	}
+	if c.file = s.files[0]; s.open == nil {
+		s.open, c.err = os.Open(c.file.Path)
+	}
+	if c.err == nil {
+		c.err = c.fill(s.open, s.offset, c.file.Size)
+	}
+	if s.offset += int64(len(c.data)); c.err != nil {
+		s.files = nil
 	}
 	return true
+}
+
+func (s *source) close() {
+	_ = s.open.Close()
+	s.open = nil
 }
 
 // fill reads about chunkSize bytes at offset, or more to finish one line.
@@ -118,8 +129,8 @@ func (c *chunk) digest() {
 		l := &c.lines[len(c.lines)-1]
 		rest[0] = 0
 		l.text, l.hash, rest = text, sha256.Sum256(rest[:1+len(text)]), rest[1+len(text):]
-		if c.err = events.Peek(text, &l.head); c.err != nil {
-			if c.lines = c.lines[:len(c.lines)-1]; bytes.HasSuffix(text, []byte("\r")) || bytes.HasPrefix(text, []byte("\uFEFF")) {
+		if err := c.peeker.Peek(text, &l.head); err != nil {
+			if c.lines, c.err = c.lines[:len(c.lines)-1], err; bytes.HasSuffix(text, []byte("\r")) || bytes.HasPrefix(text, []byte("\uFEFF")) {
 				c.err = errors.New("an editor or a text-mode transfer added a carriage return or byte order mark; copy the journal as binary")
 			}
 			return

@@ -62,7 +62,7 @@ func (w *walk) all(files []signer.File) error {
 		total += file.Size
 	}
 	var beforeLast signer.Tree // without the last line read
-	for c := range read(files) {
+	err = read(files, func(c *chunk) error {
 		if c.file.Path != w.file.Path {
 			w.file, w.fileStart = c.file, w.tree.Size
 		}
@@ -81,6 +81,10 @@ func (w *walk) all(files []signer.File) error {
 		if done += int64(len(c.data)); w.Progress != nil {
 			w.Progress(done, total)
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	return w.end(&beforeLast)
 }
