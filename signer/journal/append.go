@@ -55,7 +55,9 @@ func (j *Journal) Append(es ...*events.Event) error {
 		j.lead(b)
 	}
 	b.done.Wait()
-	j.waking.Add(-1)
+	if j.waking.Add(-1) == 0 { // last, so that readers work while the next commit syncs, and do not hold it up
+		j.announce()
+	}
 	return b.err
 }
 
@@ -68,7 +70,7 @@ func (j *Journal) lead(b *batch) {
 	j.queue.Lock()
 	j.filling = nil
 	j.queue.Unlock()
-	b.err = j.commit(b.entries)
+	b.err = j.store(b.entries)
 	j.waking.Add(b.callers)
 	b.done.Done()
 	j.writing.Unlock()

@@ -67,11 +67,18 @@ func sectionSum(s *segment, i int, data []byte) uint32 {
 // saveIndex writes the index of a finished segment, and reports whether it could.
 func (j *Journal) saveIndex(s *segment, postings []posting) bool {
 	var parts [sections][]byte
+	var sizes [buckets]int
+	for _, p := range postings {
+		sizes[p>>56] += 8
+	}
+	for i, size := range sizes {
+		parts[i] = make([]byte, 0, size)
+	}
 	for _, p := range postings {
 		parts[p>>56] = order.AppendUint64(parts[p>>56], p)
 	}
 	parts[buckets], _ = binary.Append(nil, order, summary{s.size, changedAt(s.path), s.newest.UnixNano(), s.sum, *s.tree}) // it has a fixed size
-	data := make([]byte, 4*(sections+1))
+	data := make([]byte, 4*(sections+1), 8*(len(postings)+sections+1)+len(parts[buckets]))
 	for i, part := range parts {
 		order.PutUint32(data[4*i:], uint32(len(data)))
 		data = order.AppendUint32(append(data, part...), sectionSum(s, i, part))

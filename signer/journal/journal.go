@@ -52,14 +52,20 @@ type Journal struct {
 	head     signer.Checkpoint
 	public   signer.PublicKey
 	pruned   *events.Event
-	grown    chan struct{} // closed by the next commit
+	grown    chan struct{} // closed once the next commit is announced
 }
 
 // errClosed is the error after Close.
 var errClosed = errors.New("the journal is closed")
 
-// commit writes the events and their checkpoint. The caller holds j.writing.
+// commit stores the events and announces them. The caller holds j.writing.
 func (j *Journal) commit(entries []entry) error {
+	defer j.announce()
+	return j.store(entries)
+}
+
+// store writes the events and their checkpoint. The caller holds j.writing.
+func (j *Journal) store(entries []entry) error {
 	if j.failure != nil {
 		return j.failure
 	}
@@ -123,9 +129,15 @@ func (j *Journal) commit(entries []entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	*active, j.head, j.public = extended, head, j.key.Public()
+	return nil
+}
+
+// announce wakes the readers that wait for a commit.
+func (j *Journal) announce() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	close(j.grown)
 	j.grown = make(chan struct{})
-	return nil
 }
 
 func (j *Journal) active() *segment { return j.segments[len(j.segments)-1] }

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,12 +29,16 @@ type segment struct {
 	postings []posting
 }
 
+var peekers = sync.Pool{New: func() any { return new(events.Peeker) }}
+
 // extend takes note of whole lines at the segment's end.
 func (s *segment) extend(lines []byte) error {
 	var h events.Head
 	var seen []byte
+	peeker := peekers.Get().(*events.Peeker)
+	defer peekers.Put(peeker)
 	for line := range events.Lines(lines) {
-		if err := events.Peek(line, &h); err != nil {
+		if err := peeker.Peek(line, &h); err != nil {
 			return err
 		}
 		for _, key := range [...][]byte{h.Type, h.Request, h.Service} {
@@ -98,6 +103,7 @@ func (j *Journal) roll() error {
 		return j.fail(errors.Join(err, f.Close()))
 	}
 	old := j.active()
+	next.postings = make([]posting, 0, len(old.postings)*9/8)
 	_ = j.file.Truncate(old.size) // only frees its reserve
 	_ = j.file.Close()
 	j.file, j.allocated = f, reserveSize
