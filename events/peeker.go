@@ -1,7 +1,6 @@
 package events
 
 import (
-	"bytes"
 	"encoding/binary"
 	"unicode/utf8"
 )
@@ -9,7 +8,7 @@ import (
 // A Peeker is Peek for many lines in a row, and gives the same answers. Most lines
 // are an earlier one with other letters and digits in its values, so it keeps the
 // shapes of those that it has read, and only compares a line that has one of them.
-type Peeker struct{ shapes [512]*shape }
+type Peeker struct{ shapes [1 << slotBits]*shape }
 
 // shape is a line that Peek has accepted.
 type shape struct {
@@ -18,15 +17,14 @@ type shape struct {
 	head Head   // of line
 }
 
-const maxShape = 1024
+const slotBits, maxShape = 12, 1024
 
 // Peek is like the function of that name.
 func (p *Peeker) Peek(line []byte, h *Head) error {
-	typeAt := bytes.IndexByte(line, ',') + len(`,"type":"`) // as the journal writes it; this only picks a slot
-	if typeAt >= len(line) || len(line) > maxShape {
+	if len(line) < 8 || len(line) > maxShape {
 		return Peek(line, h)
 	}
-	slot := &p.shapes[(len(line)+37*int(line[typeAt]))%len(p.shapes)]
+	slot := &p.shapes[slotOf(line)]
 	if *slot == nil {
 		*slot = new(shape)
 	}
@@ -49,6 +47,17 @@ func (p *Peeker) Peek(line []byte, h *Head) error {
 		return ErrMalformed
 	}
 	return nil
+}
+
+// slotOf tells most shapes apart, by their length and by where the strings end that
+// come after the request's id.
+func slotOf(line []byte) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	marks := uint64(0)
+	for i, shift := 80, 0; shift < 6 && i+8 <= len(line); i, shift = i+8, shift+1 {
+		marks |= specials(binary.LittleEndian.Uint64(line[i:])) >> shift
+	}
+	return (marks*golden + uint64(len(line))) * golden >> (64 - slotBits)
 }
 
 func (s *shape) learn(line []byte) error {
@@ -80,8 +89,8 @@ func (s *shape) fits(line []byte) bool {
 	}
 	was, free, last := s.line[:len(line)], s.free[:len(line)], len(line)-8
 	wrong := strays(line[last:], was[last:], free[last:])
-	for i := 0; i < last; i += 8 {
-		wrong |= strays(line[i:i+8], was[i:i+8], free[i:i+8])
+	for i := 0; i < last && wrong == 0; i += 8 {
+		wrong = strays(line[i:i+8], was[i:i+8], free[i:i+8])
 	}
 	return wrong == 0
 }
