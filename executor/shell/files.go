@@ -122,12 +122,18 @@ func (w *walker) copy(c *call) {
 				w.touch("file:write", []string{file}, how...)
 			}
 			if link := w.linkMadeBy(c, source); link != "" {
-				if replaced || len(sources) == 1 && !strings.HasSuffix(target, "/") && !w.isFolder(target) {
-					file = target
+				force, alone := c.program == "mv" || c.has("-f", "--force"), len(sources) == 1 && !strings.HasSuffix(target, "/")
+				inside := !replaced && (!alone || w.isFolder(target))
+				if replaced || alone && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
+					w.addLink(target, link, force)
 				}
-				w.addLink(file, link, c.program == "mv" || c.has("-f", "--force"))
+				if inside {
+					w.addLink(file, link, force)
+				}
 			} else if keepsLinks(c) {
-				w.addCopy(target, source)
+				for _, match := range w.globbed(source, false) {
+					w.addCopy(target, match)
+				}
 			}
 		}
 	}

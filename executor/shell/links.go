@@ -47,7 +47,9 @@ func (w *walker) realpath(file string) string {
 	return w.resolve(file)
 }
 
-func (w *walker) isFolder(file string) bool {
+func (w *walker) isFolder(file string) bool { return w.isFolderBy(file, w.readlink) }
+
+func (w *walker) isFolderBy(file string, readlink func(string) (string, error)) bool {
 	if !w.canLook(file) {
 		return false
 	}
@@ -55,7 +57,7 @@ func (w *walker) isFolder(file string) bool {
 	if at == "" {
 		return false
 	}
-	_, err := w.readlink(at + "/.")
+	_, err := readlink(at + "/.")
 	return err == nil
 }
 
@@ -88,7 +90,7 @@ func (w *walker) addLink(file, target string, force bool) {
 	if at == "" || at == "/" {
 		return
 	}
-	if _, err := w.readlink(at); err != nil || force {
+	if _, err := w.readlinkNow(at); err != nil || force {
 		w.add(at, target)
 	}
 }
@@ -117,9 +119,10 @@ func (w *walker) addCopy(target, source string) {
 	from := w.followLinks(w.absolute(source), true)
 	sources := append(w.originals(from), from)
 	for _, place := range places {
-		if at := w.followLinks(w.absolute(place), true); at != "" && w.spend(len(sources)) {
+		if at := w.followLinks(w.absolute(place), true); len(at) > 1 && w.spend(len(sources)) {
 			w.copies[at] = append(w.copies[at], sources...)
-			w.add(at, "")
+			w.add(path.Dir(at), "") // and not at itself, which may turn out to be a symlink
+			w.made[path.Dir(at)] = append(w.made[path.Dir(at)], entry{path.Base(at), false})
 		}
 	}
 }

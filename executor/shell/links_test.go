@@ -90,7 +90,7 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 	expectRules(t, linkedHost{
 		app + "out/data": "/srv/shop", app + "out/inner": "../gen", app + "out/up": ".", app + "dot/.data": "/srv/shop",
 		app + "deep/a/b/data": "/srv/shop", app + "etc/sermo.yml": "/opt/ops/sermo.yml", app + "[id]/data": "/srv/shop",
-		app + "safe/self": ".", app + "safe/python": "/usr/bin/python3", app + "sys/a/conf": "/etc",
+		app + "safe/self": ".", app + "safe/python": "/usr/bin/python3", app + "sys/a/conf": "/etc", app + "twin/twin": "/srv/shop",
 	}, map[string][]string{
 		"": {
 			"rm -rf out/*", "rm -rf out/i*/", "rm -rf out/[!d]*/", "rm -rf out/*/node_modules", "rm -rf dot/*/", "rm -rf deep/**/", "rm etc/*",
@@ -115,6 +115,8 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"cp -a out new && rm -rf new/data/", "mv deep new/ && rm -rf n*/a/*/d*/", "mv out new; mv new newer; rm -rf newer/*/",
 			"mv out new; mv deep new; find -L new/deep -delete", "cp -a out/. new; cd new/data; rm -rf *",
 			"mkdir -p new/a && mv -t new/a out && rm -rf new/a/out/data/", "cp -a out/* new && rm -rf new/data/", "cp -RH out new; rm -rf new/data/",
+			"mv twin new && rm -rf new/twin/", "cp -a safe new && ln -s /srv/shop new/safe && rm -rf new/safe/",
+			"cp -a safe new && ln -s /srv/shop new && rm -rf new/shop/", "cp -a de*/a new && rm -rf new/b/data/",
 			"cp -a out/. new && cp -a safe/. new && rm -rf new/data/", "cp -a safe/. . && mv out new && rm -rf new/data/",
 		},
 		"rm-permissions": {"chown -RL nobody sys"},
