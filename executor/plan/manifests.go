@@ -24,7 +24,8 @@ func (m *manifests) put(list []byte, fits bool) {
 		return
 	}
 	digest := events.Digest(string(list))
-	if _, stored := m.get(digest); stored {
+	_, unwritten := m.unwritten.Load(digest) // another caller's may not have fitted
+	if _, stored := m.get(digest); stored && !unwritten {
 		return
 	}
 	if !fits || os.MkdirAll(m.dir, 0o700) != nil || os.WriteFile(filepath.Join(m.dir, digest), list, 0o600) != nil {

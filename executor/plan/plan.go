@@ -39,8 +39,8 @@ var (
 
 // Room is what proposers may take of the disk.
 type Room interface {
-	// Charge pays for a proposal that is about to be recorded, or refuses it.
-	Charge(proposal *events.Event) error
+	// Pay calls record if the proposer can afford that, and charges it unless that fails.
+	Pay(proposal *events.Event, record func() error) error
 	// Fits reports whether a caller's lists of files, of so many bytes in all, may lie on the disk.
 	Fits(by *events.Actor, lists int) bool
 }
@@ -97,9 +97,7 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	e.Plan, e.Run = events.NewID(), run
 	if refusal != "" {
 		if e.Type, e.Message = events.Rejected, redact.Clean(refusal); !dry {
-			if err = d.room.Charge(e); err == nil {
-				err = d.x.Record(e)
-			}
+			err = d.room.Pay(e, func() error { return d.x.Record(e) })
 		}
 		return projector.Plan{}, errors.Join(fmt.Errorf("%w: %s", ErrRefused, e.Message), err)
 	}
@@ -110,20 +108,26 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.tidy()
-	size, err := d.admit(e, lists)
+	size, err := d.admit(by, lists)
 	if err != nil {
 		return projector.Plan{}, err
 	}
-	for _, list := range lists {
-		d.manifests.put(list, d.room.Fits(by, size))
+	err = d.room.Pay(e, func() error {
+		for _, list := range lists {
+			d.manifests.put(list, d.room.Fits(by, size))
+		}
+		return d.x.Record(e)
+	})
+	if err != nil {
+		return projector.Plan{}, err
 	}
-	return d.record(e)
+	return d.Get(e.Plan)
 }
 
 // admit refuses a proposal with these manifests if its proposer has too much waiting.
 // It returns the size of all that caller's manifests.
-func (d *Desk) admit(proposal *events.Event, lists [][]byte) (size int, err error) {
-	waiting := slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != proposal.Actor.UID })
+func (d *Desk) admit(by *events.Actor, lists [][]byte) (size int, err error) {
+	waiting := slices.DeleteFunc(d.All(), func(p projector.Plan) bool { return !p.Waiting() || p.By.UID != by.UID })
 	if len(waiting) >= MaxWaiting {
 		return 0, fmt.Errorf("%w: %d of this caller's plans are waiting already; reject some", ErrRefused, MaxWaiting)
 	}
@@ -138,7 +142,7 @@ func (d *Desk) admit(proposal *events.Event, lists [][]byte) (size int, err erro
 	if size > maxManifests {
 		return 0, fmt.Errorf("%w: with it, the lists of what this caller's waiting plans would touch pass %s; reject some", ErrRefused, config.Size(maxManifests))
 	}
-	return size, d.room.Charge(proposal)
+	return size, nil
 }
 
 // assess completes the steps, and returns their manifests and the first refusal.

@@ -102,13 +102,22 @@ func (a *allowances) cost(e *events.Event) int {
 	return int(shareParts * int64(len(line)+checkpoint) / a.share())
 }
 
-// Charge implements plan.Room. A proposal can be a thousand times the size of any
+// Pay implements plan.Room. A proposal can be a thousand times the size of any
 // other event, so it alone is paid for beforehand.
-func (a *allowances) Charge(proposal *events.Event) error {
-	if allowed := a.limited(proposal.Actor); allowed != nil && !allowed.disk.AllowN(time.Now(), a.cost(proposal)) {
+func (a *allowances) Pay(proposal *events.Event, record func() error) error {
+	allowed := a.limited(proposal.Actor)
+	if allowed == nil {
+		return record()
+	}
+	cost := a.cost(proposal)
+	if !allowed.disk.AllowN(time.Now(), cost) {
 		return a.refuse("the plan is larger than what uid %d has left of its share of the audit log's disk, which is %s a day; split it, or wait a while", proposal.Actor.UID)
 	}
-	return nil
+	err := record()
+	if err != nil {
+		allowed.disk.ReserveN(time.Now(), -cost)
+	}
+	return err
 }
 
 // Fits implements plan.Room.
