@@ -170,7 +170,8 @@ func nextSpecial(b []byte, i int) int {
 	return i
 }
 
-// specials returns 0 if no byte of word is one of those, and else has its lowest bit in the first.
+// specials is 0 if word has no quote, backslash or byte beyond ASCII. Otherwise its
+// lowest set bit lies in the first of them.
 func specials(word uint64) uint64 {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	return (word | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & tops

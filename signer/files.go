@@ -23,6 +23,9 @@ const (
 	WriterLock = "writer.lock"
 )
 
+// FileName names the file whose first line has that seq. Such names sort in log order.
+func FileName(first uint64) string { return fmt.Sprintf("%020d%s", first, LinesExt) }
+
 // File is one file of a journal.
 type File struct {
 	Path   string

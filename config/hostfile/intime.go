@@ -29,11 +29,11 @@ type hang struct {
 // does. That cannot be interrupted and keeps a thread, so while it hangs others of
 // the same name fail at once, but for one after each of a row of doubling pauses.
 func InTime[T any](name string, limit time.Duration, read func() T) (value T, err error) {
-	timedOut, pause := fmt.Errorf("timed out reading %s", name), firstPause
+	pause := firstPause
 	if earlier, ok := hung.Load(name); ok {
 		switch earlier := earlier.(hang); earlier.over.Err() {
 		case nil:
-			return value, timedOut
+			return value, timedOut(name)
 		case context.DeadlineExceeded:
 			pause = min(2*earlier.pause, longestPause)
 		}
@@ -54,9 +54,11 @@ func InTime[T any](name string, limit time.Duration, read func() T) (value T, er
 		return got, nil
 	case <-time.After(limit):
 		hung.Store(name, hang{over, pause})
-		return value, timedOut
+		return value, timedOut(name)
 	}
 }
+
+func timedOut(name string) error { return fmt.Errorf("timed out reading %s", name) }
 
 // Read returns a file's text within Patience. A missing file is empty.
 func Read(file string) ([]byte, error) {

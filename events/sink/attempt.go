@@ -35,7 +35,7 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 	defer a.close()
 	a.maxSize = cmp.Or(int(s.spec.MaxSize), a.maxSize)
 	back := uint64(1) // since a checkpoint takes its time from the event before it
-	if len(a.sealed) > 0 && a.recall != nil {
+	if a.recall != nil {
 		back = recalled
 	}
 	if a.reader, err = s.source().Read(a.sent - min(a.sent, back)); err != nil {
@@ -106,7 +106,7 @@ func (a *attempt) forward(ctx context.Context, block []byte) error {
 			continue
 		}
 		if e.Seq <= a.sent {
-			if len(a.sealed) > 0 && a.recall != nil {
+			if a.recall != nil {
 				a.recall(e)
 			}
 			continue

@@ -37,7 +37,7 @@ type encoder func(b []byte, e *entry) ([]byte, error)
 type route struct {
 	output
 	encode       encoder
-	recall       func(*entry) // if set, it is shown what came before the cursor in a sealed log, which has no index
+	recall       func(*entry) // if set, it is shown what came before the cursor
 	maxSize      int          // of a message
 	derived      bool         // messages do not carry the event, so one that is too large has a stand-in and no parts
 	maxBatch     int          // in messages

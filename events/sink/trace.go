@@ -22,7 +22,10 @@ const maxOpen = 4096
 func toTraces(c credentials, log Log, origin string) route {
 	t := &tracer{log: log, open: map[string]*events.Event{}}
 	r := toOTLP(c, "traces", origin, t.encode)
-	r.derived, r.recall = true, func(e *entry) { _, _ = t.spans(e) }
+	r.derived = true
+	if origin != log.Origin() { // a sealed log has no index in which to look a beginning up
+		r.recall = func(e *entry) { _, _ = t.spans(e) }
+	}
 	return r
 }
 

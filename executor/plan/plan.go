@@ -113,8 +113,9 @@ func (d *Desk) Propose(p events.Proposal, by *events.Actor, run string, dry bool
 		return projector.Plan{}, err
 	}
 	err = d.room.Pay(e, func() error {
+		fits := d.room.Fits(by, size)
 		for _, list := range lists {
-			d.manifests.put(list, d.room.Fits(by, size))
+			d.manifests.put(list, fits)
 		}
 		return d.x.Record(e)
 	})

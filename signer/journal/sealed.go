@@ -58,7 +58,7 @@ func (l sealedLog) Read(after uint64) (events.Reader, error) {
 
 // startsBy reports whether the first of files, going by its name, starts at or before seq.
 func startsBy(files []string, seq uint64) bool {
-	return len(files) > 0 && filepath.Base(files[0]) <= segmentName(seq)
+	return len(files) > 0 && filepath.Base(files[0]) <= signer.FileName(seq)
 }
 
 // lineFiles lists the files of lines in dir, in log order, however damaged they are.

@@ -71,7 +71,7 @@ func (s *segment) each(use func(lines []byte) error) error {
 	defer f.close()
 	var sum uint32
 	for offset := int64(0); offset < s.size; {
-		lines, err := f.at(offset, s.size, 256<<10)
+		lines, err := f.at(offset, s.size, blockSize)
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,5 @@ func (j *Journal) roll() error {
 }
 
 func (j *Journal) segmentPath(first uint64) string {
-	return filepath.Join(j.Paths.Journal(), segmentName(first))
+	return filepath.Join(j.Paths.Journal(), signer.FileName(first))
 }
-
-func segmentName(first uint64) string { return fmt.Sprintf("%020d%s", first, signer.LinesExt) }

@@ -172,7 +172,7 @@ func download(ctx context.Context, stream jetstream.Stream, subject, origin, dir
 			}
 			if first, last = cmp.Or(first, h.Seq), h.Seq; file == nil || h.Is(events.Pruned) && replaces(line, first) {
 				_ = file.Close() // the verifier will miss whatever was not written
-				if file, err = os.Create(filepath.Join(dir, fmt.Sprintf("%020d%s", h.Seq, signer.LinesExt))); err != nil {
+				if file, err = os.Create(filepath.Join(dir, signer.FileName(h.Seq))); err != nil {
 					return err
 				}
 			}
