@@ -87,6 +87,7 @@ func (s *Stream) compare(ctx context.Context, n *session) error {
 // publish copies the log into the stream, and trims what has left the window.
 func (s *Stream) publish(ctx context.Context) error {
 	n := s.session
+	n.stored = n.last
 	n.caughtUp.Store(n.last >= s.delivered.Load())
 	return follow(ctx, s.Log, n.last, func(block []byte) error {
 		for n.last > s.delivered.Load()+ahead { // keeps what the consumer will read in the store's cache
@@ -108,7 +109,8 @@ func (s *Stream) publish(ctx context.Context) error {
 			return nil
 		}
 		defer n.trimming.Unlock()
-		if floor := min(s.floor(n), n.last); floor > n.first+surplus {
+		// A purge past what is stored would move the stream's sequence on.
+		if floor := min(s.floor(n), n.stored); floor > n.first+surplus {
 			n.first = floor
 			return n.stream.Purge(ctx, jetstream.WithPurgeSequence(floor))
 		}

@@ -19,6 +19,7 @@ type writer struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	last   uint64 // of what is published
+	stored uint64 // and of what the stream has confirmed
 
 	slack       int // bytes that may be sent before the stream has to confirm them
 	unconfirmed int
@@ -80,6 +81,7 @@ func (w *writer) publishAcked(ctx context.Context, h *events.Head, line []byte) 
 	if w.last, w.unconfirmed = ack.Sequence, 0; w.last != h.Seq {
 		return fmt.Errorf("the stream stored event %d as %d", h.Seq, w.last)
 	}
+	w.stored = w.last
 	return nil
 }
 
