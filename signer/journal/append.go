@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"encoding/json"
 	"fmt"
 	"runtime"
 	"sync"
@@ -80,13 +79,12 @@ func encode(es ...*events.Event) ([]entry, error) {
 	entries := make([]entry, len(es))
 	for i, e := range es {
 		// Refused here, a bad event cannot fail the others in its batch.
-		if e.Type == "" || e.Type == events.Checkpoint || !plain(string(e.Type), e.Request, e.Service, string(e.Action), string(e.Result)) {
+		if e.Type == "" || e.Type == events.Checkpoint || !events.Plain(string(e.Type), e.Request, e.Service, string(e.Action), string(e.Result)) {
 			return nil, fmt.Errorf("cannot record a %q event of %q: %w", e.Type, e.Service, events.ErrMalformed)
 		}
-		e.Seq, e.Moment, e.Host, e.Version = 0, events.Moment{}, "", ""
-		body, err := json.Marshal(e)
+		body, err := e.Body()
 		if err != nil {
-			return nil, fmt.Errorf("cannot encode a %s event: %w", e.Type, err)
+			return nil, err
 		}
 		if len(body) > events.MaxLine-1024 {
 			return nil, fmt.Errorf("cannot record a %s event of %d bytes", e.Type, len(body))
@@ -94,16 +92,4 @@ func encode(es ...*events.Event) ([]entry, error) {
 		entries[i] = entry{e, body}
 	}
 	return entries, nil
-}
-
-// plain reports whether JSON spells the names without escapes, as events.Peek demands.
-func plain(names ...string) bool {
-	for _, name := range names {
-		for _, c := range []byte(name) {
-			if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
-				return false
-			}
-		}
-	}
-	return true
 }

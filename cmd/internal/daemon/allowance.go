@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -97,9 +96,9 @@ func (a *allowances) limited(by *events.Actor) *allowance {
 
 // cost returns the parts of a share that e takes.
 func (a *allowances) cost(e *events.Event) int {
-	const checkpoint = 300     // bytes, if the event is committed alone
-	line, _ := json.Marshal(e) // the journal refuses one that JSON cannot hold
-	return int(shareParts * int64(len(line)+checkpoint) / a.share())
+	const commit = 450  // bytes of stamp and checkpoint, if the event is committed alone
+	body, _ := e.Body() // the journal refuses one that JSON cannot hold
+	return int(shareParts * int64(len(body)+commit) / a.share())
 }
 
 // Pay implements plan.Room. A proposal can be a thousand times the size of any
