@@ -51,6 +51,13 @@ func exitFor(result events.Result) error {
 	return cli.Exit(api.ExitFailed)
 }
 
+// requestReply is any line of the answer to a request.
+type requestReply struct {
+	events.Event
+	api.Progress
+	api.Error
+}
+
 // await makes the request, shows what it waits for, and returns its outcome.
 func await(c *cli.Call, r api.Request) (*events.Event, error) {
 	whereToLook := "sermo events --request " + r.ID + " will show how it ended"
@@ -60,6 +67,7 @@ func await(c *cli.Call, r api.Request) (*events.Event, error) {
 		}
 		return err
 	}
+	cli.Expect[requestReply]()
 	answer, err := c.Open(api.POST, "/v1/requests", r)
 	if err != nil {
 		return nil, withAdvice(err)
@@ -69,11 +77,7 @@ func await(c *cli.Call, r api.Request) (*events.Event, error) {
 	defer line.Clear()
 	for decoder, start, slow := json.NewDecoder(answer), time.Now(), false; ; slow = true {
 		var text json.RawMessage
-		var reply struct {
-			events.Event
-			api.Progress
-			api.Error
-		}
+		var reply requestReply
 		if err := decoder.Decode(&text); err != nil {
 			return nil, withAdvice(err)
 		}

@@ -84,6 +84,7 @@ func eval(c *cli.Call) func([]string) error {
 func decide(c *cli.Call, q api.Eval) (*events.Event, error) {
 	ctx, cancel := context.WithTimeout(c, 15*time.Second)
 	defer cancel()
+	cli.Expect[events.Event]()
 	client, err := c.Client()
 	if err == nil {
 		q, err = question(q)

@@ -106,11 +106,13 @@ func (u systemd) settle(ctx context.Context) error {
 func settleAfterExec(ctx context.Context, main *proc.Handle) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
-	_ = until(ctx, func() bool {
-		main.Settle(settleLimit)
+	became := func() bool {
 		exe, _ := proc.Exe(main.PID)
 		return !slices.Contains([]string{"systemd", "systemd-executor"}, path.Base(exe))
-	})
+	}
+	if !became() {
+		_ = until(ctx, func() bool { main.Settle(settleLimit); return became() })
+	}
 	main.Settle(settleLimit)
 }
 

@@ -263,6 +263,7 @@ func (c *Call) Relay(path string) error {
 // Ask calls the daemon and decodes its answer. With --json it prints the answer
 // as it came, and the caller's Printf does nothing.
 func Ask[Reply any](c *Call, method, path string, body any) (*Reply, error) {
+	Expect[Reply]()
 	answer, err := c.Open(method, path, body)
 	if err != nil {
 		return nil, err
@@ -277,6 +278,12 @@ func Ask[Reply any](c *Call, method, path string, body any) (*Reply, error) {
 	}
 	reply := new(Reply)
 	return reply, json.Unmarshal(text, reply)
+}
+
+// Expect has the JSON package study a type while the daemon works on the answer.
+// For an event that is a tenth of the whole command.
+func Expect[Reply any]() {
+	go func() { _ = json.Unmarshal([]byte("{}"), new(Reply)) }()
 }
 
 // Printf prints text for a person, unless JSON was asked for. Whatever the
