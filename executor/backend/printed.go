@@ -13,7 +13,7 @@ import (
 
 // openOutput returns what c should write to. The service's user may open it again.
 func (s *Service) openOutput(ctx context.Context, c proc.Command) (*os.File, error) {
-	out, err := s.log.Open()
+	out, err := s.log.Open(s.spec.Log)
 	if err == nil && s.log.Reopens(ctx, c.Argv, c.Runs, cmp.Or(c.Runs.Env["PATH"], proc.DefaultPath)) {
 		return s.startRelay(out)
 	}

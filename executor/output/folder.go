@@ -18,25 +18,27 @@ import (
 
 // Folder holds the logs of all services.
 type Folder struct {
-	dir  string
-	logs sync.Map // service name → *Log
+	dir, spares string
+	logs        sync.Map // service name → *Log
 }
 
 const ext = ".log"
 
 // OpenFolder creates dir if need be.
-func OpenFolder(dir string) (*Folder, error) { return &Folder{dir: dir}, os.MkdirAll(dir, 0o700) }
+func OpenFolder(dir string) (*Folder, error) {
+	return &Folder{dir: dir, spares: freshSpares(dir)}, os.MkdirAll(dir, 0o700)
+}
 
 // Log returns a service's log.
 func (f *Folder) Log(service string) *Log {
 	log, ok := f.logs.Load(service)
 	if !ok {
-		log, _ = f.logs.LoadOrStore(service, &Log{path: filepath.Join(f.dir, service+ext)})
+		log, _ = f.logs.LoadOrStore(service, &Log{path: filepath.Join(f.dir, service+ext), spare: filepath.Join(f.spares, service+ext)})
 	}
 	return log.(*Log)
 }
 
-// Tend rotates logs and wakes their followers as services write, until ctx ends.
+// Tend rotates and copies logs, and wakes their followers as services write, until ctx ends.
 func (f *Folder) Tend(ctx context.Context, limit func(service string) config.Log) error {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
@@ -55,10 +57,10 @@ func (f *Folder) Tend(ctx context.Context, limit func(service string) config.Log
 	for written, buf := f.all(), make([]byte, 256<<10); ; {
 		for name := range written {
 			if service, ok := strings.CutSuffix(name, ext); ok {
-				f.Log(service).wake()
-				if err := f.Log(service).rotate(limit(service)); err != nil {
-					slog.Warn("cannot rotate a log", "service", service, "cause", err)
+				if err := f.Log(service).tend(limit(service)); err != nil {
+					slog.Warn("cannot rotate or copy a log", "service", service, "cause", err)
 				}
+				f.Log(service).wake()
 			}
 		}
 		<-pace.C

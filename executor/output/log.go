@@ -1,8 +1,7 @@
 // Package output keeps what services print.
 //
 // As a rule a service writes straight to its file, so it neither waits for the daemon nor
-// loses a line when the daemon is away. Rotation copies the start of that file
-// out and then cuts it off in place, which is safe against concurrent appends.
+// loses a line when the daemon is away.
 package output
 
 import (
@@ -16,8 +15,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"sermo/config"
 )
 
@@ -25,15 +22,18 @@ import (
 //
 // Positions count bytes through all of them, and hold across rotations.
 type Log struct {
-	path string
+	path, spare string
 
 	mu        sync.Mutex
+	limit     config.Log    // as it was last tended
 	collapsed int64         // bytes cut from the front of the live file
+	spared    int64         // how far into that file its spare reaches
 	grown     chan struct{} // if somebody follows, closed by the next write
 }
 
 // Open opens the live file for a process to append to.
-func (l *Log) Open() (*os.File, error) {
+func (l *Log) Open(limit config.Log) (*os.File, error) {
+	_ = l.tend(limit) // the folder reports what lasts
 	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the service's log: %w", err)
@@ -41,87 +41,44 @@ func (l *Log) Open() (*os.File, error) {
 	return f, nil
 }
 
-func (l *Log) rotated(n int) string { return fmt.Sprint(l.path, ".", n) }
-
-// extent returns where the data in the live file starts and ends.
-func extent(f *os.File) (start, end int64) {
-	end, _ = f.Seek(0, io.SeekEnd)
-	start, err := f.Seek(0, unix.SEEK_DATA)
-	if err != nil {
-		return end, end
-	}
-	return start, end
-}
-
-// rotate moves the live file's data aside if there is more than the limit.
-func (l *Log) rotate(limit config.Log) error {
+// tend brings the rotated files and the spare up to date with the live file.
+func (l *Log) tend(limit config.Log) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.limit = limit
 	live, err := os.OpenFile(l.path, os.O_RDWR, 0)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.dropSpare()
+	} else if err != nil {
 		return err
 	}
 	defer live.Close()
-	var st unix.Stat_t
-	if err := unix.Fstat(int(live.Fd()), &st); err != nil {
+	if err := l.rescue(live); err != nil {
 		return err
 	}
-	start, end := extent(live)
-	block := int64(st.Blksize)       //nolint:unconvert // it is narrower on arm64
-	cut := (end - 1) / block * block // whole blocks, and never all of the file
-	if end-start < int64(limit.MaxSize) || cut <= start {
-		return nil
-	}
-	// After a flood, only as much is copied as will be kept.
-	size := max(int64(limit.MaxSize), block)
-	pieces := min(max(1, (cut-start)/size), int64(limit.Keep))
-	from := start
-	if (cut-start)/size > pieces {
-		from = cut - pieces*size
-	}
-	for ; pieces > 0; pieces-- {
-		n := (cut - from) / pieces
-		if err := l.push(io.NewSectionReader(live, from, n), int(limit.Keep)); err != nil {
-			return err
-		}
-		from += n
-	}
-	if unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut) == nil {
-		l.collapsed += cut
-		return nil
-	}
-	// Only ext4 and XFS can shift a file down. Elsewhere its start becomes a hole.
-	return unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, cut)
-}
-
-// push makes data the newest rotated file.
-func (l *Log) push(data io.Reader, keep int) error {
-	f, err := os.OpenFile(l.rotated(0), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	if err := l.rotate(live); err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	_, err = io.Copy(f, data)
-	if err := errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	for n := keep; n > 0; n-- {
-		if err := os.Rename(l.rotated(n-1), l.rotated(n)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
+	return l.copyToSpare(live)
 }
 
 // End returns the position after the last byte.
 func (l *Log) End() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	info, err := os.Stat(l.path)
-	if err != nil {
-		return l.collapsed
+	if live, err := l.openLive(); err == nil {
+		_ = live.Close()
 	}
-	return l.collapsed + info.Size()
+	return l.collapsed + sizeOf(l.path)
+}
+
+// openLive opens the live file for a reader, who must not find it emptied.
+func (l *Log) openLive() (*os.File, error) {
+	live, err := os.Open(l.path)
+	if err == nil && l.spared > 0 {
+		_ = l.rescue(live) // the folder reports what lasts
+	}
+	return live, err
 }
 
 // readAt returns up to size bytes from the first position at or after pos that
@@ -129,7 +86,7 @@ func (l *Log) End() int64 {
 func (l *Log) readAt(pos int64, size int) (data []byte, at int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f, err := os.Open(l.path)
+	f, err := l.openLive()
 	if err != nil {
 		return nil, pos
 	}
@@ -147,9 +104,7 @@ func (l *Log) readAt(pos int64, size int) (data []byte, at int64) {
 		f, origin, first = older, first-length, first-length
 	}
 	defer f.Close()
-	data = make([]byte, size)
-	n, _ := f.ReadAt(data, pos-origin)
-	return data[:n], pos
+	return read(f, pos-origin, int64(size)), pos
 }
 
 const blockSize = 64 << 10

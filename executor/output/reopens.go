@@ -23,10 +23,14 @@ const (
 	maxSearch = time.Second
 )
 
-// Reopens reports whether a command may open its own output by name. It looks at
-// the arguments and the environment, and at the text files that they lead to. Past
-// its limits, or a quarter of the time that ctx has left, it answers yes.
+// Reopens reports whether a command may open its own output by name. Unless the
+// log was emptied before, it looks at the arguments and the environment, and at the text
+// files that they lead to. Past its limits, or a quarter of the time that ctx has left,
+// it answers yes.
 func (l *Log) Reopens(ctx context.Context, argv config.Argv, runs config.Runs, path string) bool {
+	if l.marked() {
+		return true
+	}
 	limit := maxSearch
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/4)

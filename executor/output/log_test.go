@@ -1,0 +1,73 @@
+package output
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sermo/config"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func reopen(t *testing.T, dir string) *Log {
+	folder, err := OpenFolder(dir)
+	must(t, err)
+	return folder.Log("api")
+}
+
+func kept(t *testing.T, l *Log) string {
+	var text strings.Builder
+	must(t, l.Copy(t.Context(), &text, l.Back(0), false))
+	return text.String()
+}
+
+func TestWhatWasTendedIsKeptOnceAndInOrder(t *testing.T) {
+	limit := config.Log{MaxSize: 8 << 10, Keep: 100}
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		dir := t.TempDir()
+		l, printed, emptied := reopen(t, dir), new(strings.Builder), false
+		for step := range 1 + random.IntN(12) {
+			how := []int{os.O_APPEND, os.O_APPEND, os.O_TRUNC}[random.IntN(3)]
+			text := strings.Repeat(fmt.Sprintln("step", step), 1+random.IntN(1<<random.IntN(12)))
+			must(t, write(l.path, how, strings.NewReader(text)))
+			printed.WriteString(text)
+			emptied = emptied || how == os.O_TRUNC && step > 0
+			if random.IntN(2) == 0 {
+				l = reopen(t, dir)
+			}
+			must(t, l.tend(limit))
+		}
+		if got := kept(t, l); got != printed.String() || l.marked() != emptied {
+			t.Fatalf("seed %d: kept %d bytes of %d; emptied is %v, and marked %v", seed, len(got), printed.Len(), emptied, l.marked())
+		}
+	}
+}
+
+func TestAWriterThatOverwritesPushesOutNoFiles(t *testing.T) {
+	dir, limit := t.TempDir(), config.Log{MaxSize: 64 << 10, Keep: 5}
+	l, history := reopen(t, dir), strings.Repeat("an earlier run\n", 4000)
+	must(t, write(l.path, os.O_APPEND, strings.NewReader(history)))
+	must(t, l.tend(limit))
+	f, err := os.OpenFile(l.path, os.O_WRONLY, 0)
+	must(t, err)
+	defer f.Close()
+	for n := range 20 {
+		_, err := fmt.Fprintln(f, "line", n)
+		must(t, err)
+		must(t, l.tend(limit))
+	}
+	rotated, _ := filepath.Glob(l.path + ".*")
+	if got := kept(t, l); !strings.HasPrefix(got, history+"line 0\n") || !strings.Contains(got, "line 19\n") || len(rotated) != 1 || !l.marked() {
+		t.Errorf("kept %d bytes, in %v; marked is %v", len(got), rotated, l.marked())
+	}
+}
