@@ -48,25 +48,29 @@ func (s *sink) attempt(ctx context.Context) (err error) {
 		} else if err != nil {
 			return err
 		}
-		if s.replaced() || s.stopped.Err() != nil && !a.behind() {
+		if s.replaced() || s.stopped.Err() != nil && !a.behind(0) {
 			return nil
 		}
 	}
 }
 
-func (a *attempt) behind() bool {
+// behind reports whether more than so many events wait to be sent.
+func (a *attempt) behind(by uint64) bool {
 	_, last := a.source().Bounds()
-	return a.sent < last
+	return a.sent+by < last
 }
 
 // round waits for events, sends what comes within roundTime and size, and moves
-// the cursor past them.
+// the cursor past them. The end of a backlog ends it early.
 func (a *attempt) round(ctx context.Context, size int) error {
 	var due time.Time
+	catchingUp := a.behind(backlog)
 	for waiting := a.stopped; size > 0 && (due.IsZero() || time.Now().Before(due)); {
 		until := waiting
-		if a.behind() {
+		if a.behind(0) {
 			until = ctx
+		} else if catchingUp {
+			break
 		}
 		block, err := a.reader.Next(until)
 		if a.replaced() || err != nil && until.Err() != nil {

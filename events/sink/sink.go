@@ -20,6 +20,7 @@ const (
 	// bytes of log doubles while that works, so a slow receiver still gets ahead.
 	roundTime                = time.Second
 	firstRound, largestRound = 256 << 10, 64 << 20
+	backlog                  = 1000 // events; more than arrive between two rounds
 )
 
 // output is a way to a receiver.
