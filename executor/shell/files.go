@@ -21,7 +21,10 @@ func (w *walker) fileActs(c *call, stdin string) {
 	switch c.program {
 	case "shred":
 		w.touch("file:delete", c.operands, shredding)
+	case "rmdir", "unlink":
+		w.vacate(c.operands, true)
 	case "rm":
+		defer w.vacate(c.operands, true)
 		if c.has("-r", "-R", "--recursive") {
 			w.touch("file:delete", c.operands, recursive)
 		} else {
@@ -29,6 +32,7 @@ func (w *walker) fileActs(c *call, stdin string) {
 		}
 	case "rimraf":
 		w.touch("file:delete", c.operands, recursive)
+		w.vacate(c.operands, true)
 	case "tee":
 		for _, file := range c.operands {
 			w.store(file, stdin, c.has("-a", "--append"))
@@ -110,6 +114,7 @@ func (w *walker) copy(c *call) {
 	keepsOut := how != nil && c.has("-T", "--no-target-directory") || c.program == "ln" && c.has("-n", "--no-dereference")
 	if c.program == "mv" {
 		w.touch("file:move", sources)
+		defer w.vacate(sources, true)
 	}
 	for _, target := range targets { // which may be a folder
 		replaced := keepsOut && w.reach(target, true) != w.reach(target, false) // a symlink that is not entered
@@ -121,20 +126,7 @@ func (w *walker) copy(c *call) {
 			if !replaced && !isGlob(path.Base(source)) {
 				w.touch("file:write", []string{file}, how...)
 			}
-			if link := w.linkMadeBy(c, source); link != "" {
-				force, alone := c.program == "mv" || c.has("-f", "--force"), len(sources) == 1 && !strings.HasSuffix(target, "/")
-				inside := !replaced && (!alone || w.isFolder(target))
-				if replaced || alone && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
-					w.addLink(target, link, force)
-				}
-				if inside {
-					w.addLink(file, link, force)
-				}
-			} else if keepsLinks(c) {
-				for _, match := range w.globbed(source, false) {
-					w.addCopy(target, match)
-				}
-			}
+			w.carryLinks(c, source, target, replaced, len(sources) == 1)
 		}
 	}
 }

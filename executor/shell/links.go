@@ -66,6 +66,50 @@ func keepsLinks(c *call) bool {
 		c.has("-a", "-d", "-P", "-r", "-R", "--archive", "--no-dereference", "--recursive")
 }
 
+// carryLinks records the symlinks that ln, mv or cp leaves at or below target.
+func (w *walker) carryLinks(c *call, source, target string, replaced, alone bool) {
+	matches := []string{source}
+	if keepsLinks(c) {
+		matches = w.globbed(source, false)
+	}
+	for _, match := range matches {
+		link := w.linkMadeBy(c, match)
+		if link == "" {
+			if keepsLinks(c) {
+				w.addCopy(target, match)
+			}
+			continue
+		}
+		force, at := c.program == "mv" || c.has("-f", "--force"), w.entryOf(target)
+		mayBecome := alone && !strings.HasSuffix(target, "/")
+		replaced := replaced || mayBecome && w.vacated[at]
+		inside := !replaced && (!mayBecome || w.isFolder(target))
+		if replaced || mayBecome && len(w.made[at]) == 0 && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
+			w.addLink(target, link, force)
+		}
+		if inside {
+			w.addLink(target+"/"+path.Base(match), link, force)
+		}
+	}
+}
+
+// entryOf returns the place of a file's own name, which may be a symlink, or "" if that is not known.
+func (w *walker) entryOf(file string) string {
+	if !w.canLook(file) {
+		return ""
+	}
+	return w.followLinks(w.absolute(file), false)
+}
+
+// vacate records that the command frees these names, so that a symlink can take one, or that it fills them again.
+func (w *walker) vacate(files []string, free bool) {
+	for _, file := range files {
+		if at := w.entryOf(strings.TrimSuffix(file, "/")); at != "" && (free || w.vacated[at]) {
+			w.vacated[at] = free
+		}
+	}
+}
+
 // linkMadeBy returns the target of the symlink that ln, mv or cp makes of source, or "".
 func (w *walker) linkMadeBy(c *call, source string) (target string) {
 	switch symbolic := c.program == "ln" && c.has("-s", "--symbolic"); {
@@ -73,8 +117,8 @@ func (w *walker) linkMadeBy(c *call, source string) (target string) {
 		return w.absolute(source)
 	case symbolic:
 		return source
-	case keepsLinks(c) && !c.has("-H") && w.canLook(source):
-		if at := w.followLinks(w.absolute(source), false); at != "" {
+	case keepsLinks(c) && !c.has("-H"):
+		if at := w.entryOf(source); at != "" {
 			target, _ = w.readlink(at) // what can't be read has drawn a finding, or is no symlink
 		}
 	}
@@ -83,15 +127,13 @@ func (w *walker) linkMadeBy(c *call, source string) (target string) {
 
 // addLink records a symlink that the command makes. Unless forced, one that is there stays.
 func (w *walker) addLink(file, target string, force bool) {
-	if target == "" || !w.canLook(file) {
-		return
-	}
-	at := w.followLinks(w.absolute(file), false)
+	at := w.entryOf(file)
 	if at == "" || at == "/" {
 		return
 	}
-	if _, err := w.readlinkNow(at); err != nil || force {
+	if _, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
 		w.add(at, target)
+		delete(w.vacated, at)
 	}
 }
 
@@ -116,6 +158,7 @@ func (w *walker) addCopy(target, source string) {
 	if !w.canLook(target) || !w.isFolder(source) {
 		return
 	}
+	w.vacate([]string{target}, false)
 	from := w.followLinks(w.absolute(source), true)
 	sources := append(w.originals(from), from)
 	for _, place := range places {

@@ -166,7 +166,9 @@ func (w *walker) builtin(c *call, stdin string) bool {
 		}
 	case "source", ".":
 		w.shellText(w.scriptIn(c.operand(0), stdin), stdin)
-	case ":", "true", "false", "test", "[", "exit", "return", "sleep", "mkdir", "touch":
+	case "mkdir":
+		w.vacate(c.operands, false)
+	case ":", "true", "false", "test", "[", "exit", "return", "sleep", "touch":
 	default:
 		return false
 	}

@@ -27,6 +27,7 @@ type walker struct {
 	listed    int                 // how many entries those had
 	made      map[string][]entry  // what the command itself adds to them
 	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
+	vacated   map[string]bool     // the names that it has removed or moved away
 }
 
 type function struct {
@@ -44,6 +45,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		listings:  map[string][]entry{},
 		made:      map[string][]entry{},
 		copies:    map[string][]string{},
+		vacated:   map[string]bool{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
