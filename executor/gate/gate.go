@@ -181,10 +181,13 @@ func (f Facts) guards(actions ...events.Action) (checks []events.Check) {
 			continue
 		}
 		c := events.Check{Kind: events.CheckGuard, Name: name, Detail: answer.Detail, Took: answer.Took}
-		if answer.Known() {
-			c.Passed = !guard.Holds(answer.Verdict == probe.Passed)
-		} else {
+		switch {
+		case !answer.Known():
 			c.Detail = strings.TrimSpace("cannot be evaluated: " + answer.Detail)
+		case answer.Verdict == probe.Troubled && guard.When != nil:
+			c.Detail = "cannot be evaluated: " + answer.Detail + "\nfor a guard, only the exit codes 1 and 3 mean no"
+		default:
+			c.Passed = !guard.Holds(answer.Verdict == probe.Passed)
 		}
 		checks = append(checks, c)
 	}

@@ -34,6 +34,7 @@ const (
 	Unknown  Verdict = iota // it could not be run
 	TimedOut                // it gave no answer by its deadline
 	Failed
+	Troubled // it failed with an exit code by which tools report their own errors
 	Passed
 )
 
@@ -62,6 +63,8 @@ func (s Subject) Run(ctx context.Context, p *config.Probe) Answer {
 		answer.Verdict = Passed
 	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
 		answer.Verdict, answer.Detail = TimedOut, strings.TrimSpace("timed out after "+events.Span(answer.Took)+"\n"+detail)
+	case errors.Is(err, errTroubled):
+		answer.Verdict = Troubled
 	case err != nil:
 		answer.Verdict, answer.Detail = Unknown, err.Error()
 	}
@@ -88,7 +91,9 @@ func (s Subject) Await(ctx context.Context, p *config.Probe) Answer {
 	return last
 }
 
-// ask returns an error only if it cannot tell.
+var errTroubled = errors.New("its exit code may mean an error")
+
+// ask returns an error only if it cannot tell, or errTroubled.
 func (s Subject) ask(ctx context.Context, p *config.Probe) (passed bool, detail string, err error) {
 	switch {
 	case p.Command != nil:
@@ -159,7 +164,10 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 	case result.Status.Signaled(), code == 126, code == 127: // a script's way to say that it could not run something
 		return false, "", errors.New(strings.TrimSpace(ending + "\n" + result.Output))
 	case code != 0:
-		return false, strings.TrimSpace(cmp.Or(result.Output, ending) + "\n" + note), nil
+		if code != 1 && code != 3 { // how test and grep say no, and how systemctl and init scripts do
+			err = errTroubled
+		}
+		return false, strings.TrimSpace(cmp.Or(result.Output, ending) + "\n" + note), err
 	case !strings.Contains(result.Output, p.Expect):
 		return false, fmt.Sprintf("the output lacks %q\n%s", p.Expect, result.Output), nil
 	}
