@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -8,14 +9,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// extent returns where the data in a file starts and ends.
+// extent returns where the data in a file starts and ends. A nil file is empty.
 func extent(f *os.File) (start, end int64) {
 	end, _ = f.Seek(0, io.SeekEnd)
 	start, err := f.Seek(0, unix.SEEK_DATA)
 	if err != nil {
 		return end, end
 	}
+	if start > 0 { // a hole ends with a block, and the data may begin within the next
+		block := read(f, start, 4096)
+		start += int64(len(block) - len(bytes.TrimLeft(block, "\x00")))
+	}
 	return start, end
+}
+
+// punch makes a hole of the start of a file.
+func punch(f *os.File, size int64) error {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
 }
 
 // sizeOf returns 0 for a file that is absent.

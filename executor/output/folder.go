@@ -46,7 +46,7 @@ func (f *Folder) Tend(ctx context.Context, limit func(service string) config.Log
 	}
 	changes := os.NewFile(uintptr(fd), "inotify")
 	defer changes.Close()
-	if _, err := unix.InotifyAddWatch(fd, f.dir, unix.IN_MODIFY); err != nil {
+	if _, err := unix.InotifyAddWatch(fd, f.dir, unix.IN_MODIFY|unix.IN_DELETE|unix.IN_MOVE); err != nil {
 		return os.NewSyscallError("inotify_add_watch", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = changes.Close() })()
@@ -77,8 +77,9 @@ func (f *Folder) Tend(ctx context.Context, limit func(service string) config.Log
 
 func (f *Folder) all() map[string]bool {
 	all := map[string]bool{}
-	entries, _ := os.ReadDir(f.dir)
-	for _, entry := range entries {
+	logs, _ := os.ReadDir(f.dir)
+	spares, _ := os.ReadDir(f.spares) // whose logs may be gone
+	for _, entry := range append(logs, spares...) {
 		all[entry.Name()] = true
 	}
 	return all

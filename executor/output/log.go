@@ -26,6 +26,8 @@ type Log struct {
 
 	mu        sync.Mutex
 	limit     config.Log    // as it was last tended
+	file      os.FileInfo   // the live one, as it was last seen
+	pinned    bool          // a writer keeps its own offset in that file, so it must not be shifted
 	collapsed int64         // bytes cut from the front of the live file
 	spared    int64         // how far into that file its spare reaches
 	grown     chan struct{} // if somebody follows, closed by the next write
@@ -34,6 +36,9 @@ type Log struct {
 // Open opens the live file for a process to append to.
 func (l *Log) Open(limit config.Log) (*os.File, error) {
 	_ = l.tend(limit) // the folder reports what lasts
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pinned = false
 	f, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the service's log: %w", err)
@@ -46,14 +51,9 @@ func (l *Log) tend(limit config.Log) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.limit = limit
-	live, err := os.OpenFile(l.path, os.O_RDWR, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return l.dropSpare()
-	} else if err != nil {
-		return err
-	}
+	live, err := l.openLive()
 	defer live.Close()
-	if err := l.rescue(live); err != nil {
+	if live == nil || err != nil {
 		return err
 	}
 	if err := l.rotate(live); err != nil {
@@ -62,23 +62,32 @@ func (l *Log) tend(limit config.Log) error {
 	return l.copyToSpare(live)
 }
 
+// openLive returns the live file, or nil if there is none, after making up for
+// whatever was done to it besides appending.
+func (l *Log) openLive() (*os.File, error) {
+	live, err := os.OpenFile(l.path, os.O_RDWR, 0)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) || l.limit == (config.Log{}) {
+		return live, err
+	}
+	was := l.file
+	if l.file, _ = live.Stat(); live == nil || was != nil && !os.SameFile(was, l.file) { // on purpose, so nothing is saved
+		l.collapsed, l.spared = l.collapsed+l.spared, 0
+		return live, l.dropSpare()
+	}
+	if err := l.rescue(live); err != nil {
+		return live, err
+	}
+	return live, l.closeGap(live)
+}
+
 // End returns the position after the last byte.
 func (l *Log) End() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if live, err := l.openLive(); err == nil {
-		_ = live.Close()
-	}
-	return l.collapsed + sizeOf(l.path)
-}
-
-// openLive opens the live file for a reader, who must not find it emptied.
-func (l *Log) openLive() (*os.File, error) {
-	live, err := os.Open(l.path)
-	if err == nil && l.spared > 0 {
-		_ = l.rescue(live) // the folder reports what lasts
-	}
-	return live, err
+	live, _ := l.openLive() // the folder reports what lasts
+	defer live.Close()
+	_, end := extent(live)
+	return l.collapsed + end
 }
 
 // readAt returns up to size bytes from the first position at or after pos that
@@ -86,10 +95,7 @@ func (l *Log) openLive() (*os.File, error) {
 func (l *Log) readAt(pos int64, size int) (data []byte, at int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f, err := l.openLive()
-	if err != nil {
-		return nil, pos
-	}
+	f, _ := l.openLive() // if there is none, it reads as empty
 	start, end := extent(f)
 	origin, first := l.collapsed, l.collapsed+start // of f, and of its data
 	pos = min(pos, origin+end)                      // in case somebody truncated it

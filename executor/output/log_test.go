@@ -1,7 +1,9 @@
 package output
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -69,5 +71,60 @@ func TestAWriterThatOverwritesPushesOutNoFiles(t *testing.T) {
 	rotated, _ := filepath.Glob(l.path + ".*")
 	if got := kept(t, l); !strings.HasPrefix(got, history+"line 0\n") || !strings.Contains(got, "line 19\n") || len(rotated) != 1 || !l.marked() {
 		t.Errorf("kept %d bytes, in %v; marked is %v", len(got), rotated, l.marked())
+	}
+}
+
+// follower reads on from where it stopped, as Copy does.
+type follower struct {
+	strings.Builder
+	pos int64
+}
+
+func (f *follower) catchUp(l *Log) {
+	for {
+		data, at := l.readAt(f.pos, blockSize)
+		if f.pos = at + int64(len(data)); len(data) == 0 {
+			return
+		}
+		f.Write(data)
+	}
+}
+
+func TestAWriterWithItsOwnOffsetLosesNothingToRotation(t *testing.T) {
+	dir, limit := t.TempDir(), config.Log{MaxSize: 16 << 10, Keep: 50}
+	l, printed, followed := reopen(t, dir), new(strings.Builder), new(follower)
+	f, err := os.Create(l.path)
+	must(t, err)
+	defer f.Close()
+	for n := range 200 {
+		_, err := fmt.Fprintln(io.MultiWriter(f, printed), n, strings.Repeat("x", 777))
+		must(t, err)
+		followed.catchUp(l)
+		must(t, l.tend(limit))
+	}
+	if got := kept(t, reopen(t, dir)); got != printed.String() || followed.String() != got {
+		t.Errorf("kept %d bytes of %d, and followed %d", len(got), printed.Len(), followed.Len())
+	}
+}
+
+func TestAFileThatIsTakenAwayStaysAway(t *testing.T) {
+	for name, takeAway := range map[string]func(path string) error{
+		"deleted": os.Remove,
+		"moved": func(path string) error {
+			return errors.Join(os.Rename(path, path+"-old"), os.WriteFile(path, nil, 0o600))
+		},
+	} {
+		l, followed, limit := reopen(t, t.TempDir()), new(follower), config.Log{MaxSize: 1 << 20, Keep: 5}
+		must(t, write(l.rotated(1), os.O_APPEND, strings.NewReader("rotated\n")))
+		for _, line := range []string{"the first run\n", "second\n"} {
+			must(t, write(l.path, os.O_APPEND, strings.NewReader(line)))
+			must(t, l.tend(limit))
+			followed.catchUp(l)
+			must(t, takeAway(l.path))
+			must(t, l.tend(limit))
+		}
+		if got := kept(t, l); got != "rotated\n" || followed.String() != "the first run\nsecond\n" || l.marked() || sizeOf(l.spare) > 0 {
+			t.Errorf("%s: kept %q and followed %q; marked is %v, and the spare has %d bytes", name, got, followed, l.marked(), sizeOf(l.spare))
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -48,12 +49,33 @@ func (l *Log) rotate(live *os.File) error {
 		}
 		from += n
 	}
-	if unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut) == nil {
+	if !l.pinned && unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut) == nil {
 		l.collapsed += cut
 		return nil
 	}
-	// Only ext4 and XFS can shift a file down. Elsewhere its start becomes a hole.
-	return unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, cut)
+	return punch(live, cut) // only ext4 and XFS can shift a file down
+}
+
+// closeGap deals with the hole that opens when a file was shifted down, and a
+// writer that does not append goes on at its old offset. What lies before the hole
+// joins the lines that it follows.
+func (l *Log) closeGap(live *os.File) error {
+	start, end := extent(live)
+	hole, err := live.Seek(start, unix.SEEK_HOLE)
+	if err != nil || hole >= end {
+		return nil //nolint:nilerr // only an empty file has no hole at its end
+	}
+	l.pinned = true
+	l.mark()
+	last := max(start, hole-blockSize)
+	stop := last + int64(len(bytes.TrimRight(read(live, last, hole-last), "\x00")))
+	if err := write(l.rotated(1), os.O_APPEND, io.NewSectionReader(live, start, stop-start)); err != nil {
+		return err
+	}
+	err = errors.Join(l.dropSpare(), punch(live, hole))
+	start, _ = extent(live)
+	l.collapsed -= start - stop
+	return err
 }
 
 // push makes a file the newest rotated one.

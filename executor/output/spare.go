@@ -32,6 +32,13 @@ func freshSpares(dir string) string {
 
 func (l *Log) pipeMark() string { return strings.TrimSuffix(l.path, ext) + ".pipe" }
 
+func (l *Log) mark() {
+	if !l.marked() {
+		slog.Warn("a log was emptied or overwritten; restart its service, which then gets a pipe", "file", l.path)
+		_ = os.WriteFile(l.pipeMark(), nil, 0o600) // or else the next time
+	}
+}
+
 func (l *Log) marked() bool {
 	_, err := os.Stat(l.pipeMark())
 	return err == nil
@@ -47,13 +54,13 @@ func (l *Log) dropSpare() error {
 // copyToSpare adds what the spare lacks.
 func (l *Log) copyToSpare(live *os.File) error {
 	start, end := extent(live)
+	l.spared = end
 	if start += sizeOf(l.spare); start >= end {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(l.spare), 0o700); err != nil {
 		return err
 	}
-	l.spared = end
 	return write(l.spare, os.O_APPEND, io.NewSectionReader(live, start, end-start))
 }
 
@@ -74,8 +81,7 @@ func (l *Log) rescue(live *os.File) error {
 	if first, last := agree(0), agree(size-n); end-start >= size && (first && last || first != last && l.marked()) {
 		return nil
 	}
-	slog.Warn("a log was emptied or overwritten; its lines are kept, and its service gets a pipe from its next start", "file", l.path)
-	_ = os.WriteFile(l.pipeMark(), nil, 0o600) // or else the next time
+	l.mark()
 	// A few lines push out no file. Nor does the want of space keep them from being saved.
 	if sizeOf(l.rotated(1))+size > int64(l.limit.MaxSize) || write(l.rotated(1), os.O_APPEND, spare) != nil {
 		if err := l.push(l.spare); err != nil {
