@@ -32,20 +32,26 @@ done`
 func BenchmarkSystemd(b *testing.B) {
 	c := container.Boot(b, "systemd")
 	c.Write("/opt/turns", takeTurns)
-	c.Write("/opt/service", "#!/bin/sh\necho $1 $$ >/run/started\nexec sleep infinity")
-	for unit, settings := range map[string]string{"plain": "", "gated": "", "own": "Restart=always\nRestartSec=0", "kept": ""} {
+	c.Write("/opt/service", "#!/bin/sh\necho $1 $$ >/run/started\n${NOTIFY_SOCKET:+systemd-notify --ready}\nexec sleep infinity")
+	const notifies = "Type=notify\nNotifyAccess=all" // for which systemctl too waits until the service is up
+	for unit, settings := range map[string]string{
+		"plain": "", "gated": "", "own": "Restart=always\nRestartSec=0", "kept": "", "plain_ready": notifies, "gated_ready": notifies,
+	} {
 		c.Write("/etc/systemd/system/"+unit+".service", "[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/opt/service %N\n"+settings)
 	}
 	c.Write("/etc/sermo/sermo.yml", `defaults: {policy: {cooldown: 1ms}}
 services:
   kept: {unit: kept, keep_running: true}
   direct: {command: [/opt/service, direct], keep_running: true}`)
-	c.Run("systemd-run -q -p Type=notify sermod; systemctl start plain gated own")
-	c.Await(`\A5\z`, "pgrep -c -x sleep")
+	c.Run("systemd-run -q -p Type=notify sermod; systemctl start plain gated own plain_ready gated_ready")
+	c.Await(`\A7\z`, "pgrep -c -x sleep")
 	c.Run("rm /run/started; mkfifo /run/started")
 	pids := "own=" + c.PID("own") + " kept=" + c.PID("kept") + " direct=" + c.PID("direct")
 
-	contestants := []string{"systemctl restart plain", "sermo request restart gated", "kill -9 $own", "kill -9 $kept", "kill -9 $direct"}
+	contestants := []string{
+		"systemctl restart plain", "sermo request restart gated", "kill -9 $own", "kill -9 $kept", "kill -9 $direct",
+		"systemctl restart plain_ready", "sermo request restart gated_ready",
+	}
 	times := make([][]time.Duration, 2*len(contestants))
 	for i, text := range strings.Fields(c.Run(pids + " /opt/turns '" + strings.Join(contestants, "' '") + "'")) {
 		took, err := time.ParseDuration(text)
@@ -59,5 +65,6 @@ services:
 	}
 	b.ReportMetric(runs(1)/runs(0), "restart/systemctl")
 	b.ReportMetric(returns(1)/returns(0), "return/systemctl")
+	b.ReportMetric(returns(6)/returns(5), "notify-return/systemctl")
 	b.ReportMetric(0, "ns/op")
 }
