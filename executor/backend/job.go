@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -81,20 +80,19 @@ func (u systemd) start(ctx context.Context) error {
 // settle makes up for a start job that is done as soon as systemd has forked, or
 // has found that a condition does not hold.
 func (u systemd) settle(ctx context.Context) error {
-	var kind string
 	held := true
 	s, err := u.state(ctx) // now, while the process is busy starting
-	if err = cmp.Or(err, u.read(ctx, property{serviceInterface, "Type", &kind})); err != nil {
+	if err != nil {
 		return err
 	}
 	info, err := proc.Stat(int(s.pid))
 	if err != nil {
-		if err := u.read(ctx, property{unitInterface, "ConditionResult", &held}); err != nil || held || kind == "oneshot" {
+		if err := u.read(ctx, property{unitInterface, "ConditionResult", &held}); err != nil || held || s.kind == "oneshot" {
 			return err
 		}
 		return fmt.Errorf("systemd did not start it; systemctl status %s says why", u.unit)
 	}
-	if u.main.adopt(info.Process, proc.Family{}) == nil && slices.Contains([]string{"simple", "exec", "idle"}, kind) {
+	if u.main.adopt(info.Process, proc.Family{}) == nil && slices.Contains([]string{"simple", "exec", "idle"}, s.kind) {
 		if main := u.main.running(); main != nil {
 			settleAfterExec(ctx, main)
 		}

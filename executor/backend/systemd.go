@@ -33,6 +33,7 @@ type unitState struct {
 		Path dbus.ObjectPath
 	}
 	pid  uint32
+	kind string          // its Type=
 	next <-chan struct{} // closed once this is out of date
 }
 
@@ -59,7 +60,8 @@ func (u systemd) state(ctx context.Context) (s unitState, err error) {
 		err = u.read(ctx,
 			property{unitInterface, "Id", &s.id}, property{unitInterface, "ActiveState", &s.active},
 			property{unitInterface, "SubState", &s.sub}, property{unitInterface, "FreezerState", &s.freezer},
-			property{unitInterface, "Job", &s.job}, property{serviceInterface, "MainPID", &s.pid})
+			property{unitInterface, "Job", &s.job}, property{serviceInterface, "MainPID", &s.pid},
+			property{serviceInterface, "Type", &s.kind})
 	}
 	if err == nil {
 		u.bus.with(u.unit, func(n *news) { n.state = s })
