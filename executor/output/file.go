@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -16,16 +15,25 @@ func extent(f *os.File) (start, end int64) {
 	if err != nil {
 		return end, end
 	}
-	if start > 0 { // a hole ends with a block, and the data may begin within the next
-		block := read(f, start, 4096)
-		start += int64(len(block) - len(bytes.TrimLeft(block, "\x00")))
-	}
 	return start, end
 }
 
 // punch makes a hole of the start of a file.
 func punch(f *os.File, size int64) error {
 	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+}
+
+// born returns when a file was made, or 0 if its file system does not say.
+func born(f *os.File) int64 {
+	var st unix.Statx_t
+	_ = unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &st)
+	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
+}
+
+// hasRoom reports whether that many bytes are free beside f.
+func hasRoom(f *os.File, size int64) bool {
+	var st unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &st) != nil || int64(st.Bavail)*st.Bsize >= size
 }
 
 // sizeOf returns 0 for a file that is absent.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"sermo/config"
 )
 
@@ -33,6 +35,41 @@ func kept(t *testing.T, l *Log) string {
 }
 
 func TestWhatWasTendedIsKeptOnceAndInOrder(t *testing.T) {
+	t.Run("on disk", keptOnceAndInOrder)
+	t.Run("on tmpfs, which cannot shift a file", func(t *testing.T) {
+		t.Setenv("TMPDIR", mountTmpfs(t, "1g"))
+		keptOnceAndInOrder(t)
+	})
+}
+
+func mountTmpfs(t *testing.T, size string) string {
+	dir, err := os.MkdirTemp("", "sermo-logs-")
+	must(t, err)
+	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
+	t.Cleanup(func() { must(t, errors.Join(unix.Unmount(dir, unix.MNT_DETACH), os.Remove(dir))) })
+	return dir
+}
+
+func TestTheSpareLeavesASmallDiskToTheService(t *testing.T) {
+	l := reopen(t, mountTmpfs(t, "8m"))
+	for range 7 {
+		must(t, write(l.path, os.O_APPEND, strings.NewReader(strings.Repeat("x", 1<<20))))
+		must(t, l.tend(config.Log{MaxSize: 10 << 20, Keep: 5}))
+	}
+}
+
+func TestRotationFillsTheGapThatACrashLeft(t *testing.T) {
+	l, text := reopen(t, t.TempDir()), strings.Repeat("live\n", 2000)
+	for path, text := range map[string]string{l.rotated(3): "oldest\n", l.rotated(1): "older\n", l.path: text} {
+		must(t, write(path, os.O_APPEND, strings.NewReader(text)))
+	}
+	must(t, l.tend(config.Log{MaxSize: 8 << 10, Keep: 3}))
+	if got := kept(t, l); got != "oldest\nolder\n"+text {
+		t.Errorf("kept %.20q", got)
+	}
+}
+
+func keptOnceAndInOrder(t *testing.T) {
 	limit := config.Log{MaxSize: 8 << 10, Keep: 100}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -41,6 +78,9 @@ func TestWhatWasTendedIsKeptOnceAndInOrder(t *testing.T) {
 		for step := range 1 + random.IntN(12) {
 			how := []int{os.O_APPEND, os.O_APPEND, os.O_TRUNC}[random.IntN(3)]
 			text := strings.Repeat(fmt.Sprintln("step", step), 1+random.IntN(1<<random.IntN(12)))
+			if how == os.O_APPEND { // as binary output has them
+				text += strings.Repeat("\x00", random.IntN(2)*random.IntN(6000))
+			}
 			must(t, write(l.path, how, strings.NewReader(text)))
 			printed.WriteString(text)
 			emptied = emptied || how == os.O_TRUNC && step > 0

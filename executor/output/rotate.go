@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -13,77 +12,104 @@ import (
 
 func (l *Log) rotated(n int) string { return fmt.Sprint(l.path, ".", n) }
 
-// rotate moves the live file's data aside if there is more than the limit. It copies
-// the start of the file out and then cuts it off in place, which is safe against
+// rotate moves the live file's data aside, a file at a time, while there is more than the
+// limit. It copies the start out and then cuts it off in place, which is safe against
 // concurrent appends.
 func (l *Log) rotate(live *os.File) error {
 	var st unix.Stat_t
 	if err := unix.Fstat(int(live.Fd()), &st); err != nil {
 		return err
 	}
-	start, end := extent(live)
-	block := int64(st.Blksize)       //nolint:unconvert // it is narrower on arm64
-	cut := (end - 1) / block * block // whole blocks, and never all of the file
-	if end-start < int64(l.limit.MaxSize) || cut <= start {
-		return nil
-	}
-	if err := l.dropSpare(); err != nil {
-		return err
-	}
-	l.spared = 0
-	// After a flood, only as much is copied as will be kept.
-	size := max(int64(l.limit.MaxSize), block)
-	pieces := min(max(1, (cut-start)/size), int64(l.limit.Keep))
-	from := start
-	if (cut-start)/size > pieces {
-		from = cut - pieces*size
-	}
-	defer os.Remove(l.rotated(0))
-	for ; pieces > 0; pieces-- {
-		n := (cut - from) / pieces
-		if err := write(l.rotated(0), os.O_TRUNC, io.NewSectionReader(live, from, n)); err != nil {
+	block, keep := int64(st.Blksize), int64(l.limit.Keep) //nolint:unconvert // it is narrower on arm64
+	size := (int64(l.limit.MaxSize) + block - 1) / block * block
+	for range keep + 1 { // a flood may never let up
+		start, end := extent(live)
+		cut := (end - 1) / block * block // whole blocks, and never all of the file
+		if end-start < int64(l.limit.MaxSize) || cut <= start {
+			break
+		}
+		l.spared = 0
+		err := l.dropSpare()
+		switch files := (cut - start) / size; {
+		case files > keep: // only as much is copied as will be kept
+			cut = start + (files-keep)*size
+		case files > 1:
+			cut = start + size
+			fallthrough
+		default:
+			err = errors.Join(err, l.keep(io.NewSectionReader(live, start, cut-start)))
+		}
+		if err == nil {
+			err = l.cutOff(live, cut)
+		}
+		if err != nil {
 			return err
 		}
-		if err := l.push(l.rotated(0)); err != nil {
-			return err
-		}
-		from += n
 	}
-	if !l.pinned && unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut) == nil {
-		l.collapsed += cut
-		return nil
-	}
-	return punch(live, cut) // only ext4 and XFS can shift a file down
+	return nil
 }
 
-// closeGap deals with the hole that opens when a file was shifted down, and a
-// writer that does not append goes on at its old offset. What lies before the hole
-// joins the lines that it follows.
+// keep makes data the newest rotated file.
+func (l *Log) keep(data io.Reader) error {
+	err := write(l.rotated(0), os.O_TRUNC, data)
+	if err == nil {
+		err = l.push(l.rotated(0))
+	}
+	if err != nil {
+		_ = os.Remove(l.rotated(0))
+	}
+	return err
+}
+
+// push makes a file the newest rotated one. It fills any gap that a crash left in their numbers.
+func (l *Log) push(path string) error {
+	n := 1
+	for n < int(l.limit.Keep) && sizeOf(l.rotated(n)) > 0 {
+		n++
+	}
+	for ; n > 1; n-- {
+		if err := os.Rename(l.rotated(n-1), l.rotated(n)); err != nil {
+			return err
+		}
+	}
+	return os.Rename(path, l.rotated(1))
+}
+
+// cutOff removes the start of the live file.
+func (l *Log) cutOff(live *os.File, size int64) error {
+	if !l.pinned && unix.Fallocate(int(live.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, size) == nil {
+		l.collapsed += size
+		return nil
+	}
+	return punch(live, size) // only ext4 and XFS can shift a file down
+}
+
+// closeGap deals with the hole that opens when a file was shifted down, and a writer
+// that does not append goes on at its old offset. What lies before the hole goes back
+// in front of that offset, as far as its block has room, and the rest to the rotated files.
 func (l *Log) closeGap(live *os.File) error {
 	start, end := extent(live)
 	hole, err := live.Seek(start, unix.SEEK_HOLE)
 	if err != nil || hole >= end {
 		return nil //nolint:nilerr // only an empty file has no hole at its end
 	}
+	next, err := live.Seek(hole, unix.SEEK_DATA)
+	if err != nil {
+		return nil //nolint:nilerr // nothing is written behind it yet
+	}
 	l.pinned = true
 	l.mark()
 	last := max(start, hole-blockSize)
-	stop := last + int64(len(bytes.TrimRight(read(live, last, hole-last), "\x00")))
+	before, after := bytes.TrimRight(read(live, last, hole-last), "\x00"), read(live, next, blockSize)
+	room := len(after) - len(bytes.TrimLeft(after, "\x00"))
+	back := before[max(0, len(before)-room):]
+	stop := last + int64(len(before)-len(back))
+	if _, err := live.WriteAt(back, next+int64(room-len(back))); err != nil {
+		return err
+	}
 	if err := write(l.rotated(1), os.O_APPEND, io.NewSectionReader(live, start, stop-start)); err != nil {
 		return err
 	}
-	err = errors.Join(l.dropSpare(), punch(live, hole))
-	start, _ = extent(live)
-	l.collapsed -= start - stop
-	return err
-}
-
-// push makes a file the newest rotated one.
-func (l *Log) push(path string) error {
-	for n := int(l.limit.Keep); n > 1; n-- {
-		if err := os.Rename(l.rotated(n-1), l.rotated(n)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return os.Rename(path, l.rotated(1))
+	l.collapsed -= next - stop
+	return errors.Join(l.dropSpare(), punch(live, hole))
 }

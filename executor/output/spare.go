@@ -51,10 +51,15 @@ func (l *Log) dropSpare() error {
 	return nil
 }
 
+// spareRoom is the free space below which a copy would only take what services need.
+const spareRoom = 256 << 20
+
 // copyToSpare adds what the spare lacks.
 func (l *Log) copyToSpare(live *os.File) error {
 	start, end := extent(live)
-	l.spared = end
+	if l.spared = end; !hasRoom(live, spareRoom) {
+		return l.dropSpare()
+	}
 	if start += sizeOf(l.spare); start >= end {
 		return nil
 	}
@@ -80,6 +85,9 @@ func (l *Log) rescue(live *os.File) error {
 	// A writer that only overwrites changes one end, time and again. That counts once, or copies would crowd out all else.
 	if first, last := agree(0), agree(size-n); end-start >= size && (first && last || first != last && l.marked()) {
 		return nil
+	}
+	if born(live) > born(spare) { // it was replaced while no daemon ran
+		return l.dropSpare()
 	}
 	l.mark()
 	// A few lines push out no file. Nor does the want of space keep them from being saved.
