@@ -22,9 +22,9 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "shred":
 		w.touch("file:delete", c.operands, shredding)
 	case "rmdir", "unlink":
-		w.vacate(c.operands, true)
+		w.vacate(c.operands)
 	case "rm":
-		defer w.vacate(c.operands, true)
+		defer w.vacate(c.operands)
 		if c.has("-r", "-R", "--recursive") {
 			w.touch("file:delete", c.operands, recursive)
 		} else {
@@ -32,7 +32,7 @@ func (w *walker) fileActs(c *call, stdin string) {
 		}
 	case "rimraf":
 		w.touch("file:delete", c.operands, recursive)
-		w.vacate(c.operands, true)
+		w.vacate(c.operands)
 	case "tee":
 		for _, file := range c.operands {
 			w.store(file, stdin, c.has("-a", "--append"))
@@ -114,7 +114,7 @@ func (w *walker) copy(c *call) {
 	keepsOut := how != nil && c.has("-T", "--no-target-directory") || c.program == "ln" && c.has("-n", "--no-dereference")
 	if c.program == "mv" {
 		w.touch("file:move", sources)
-		defer w.vacate(sources, true)
+		defer w.vacate(sources)
 	}
 	for _, target := range targets { // which may be a folder
 		replaced := keepsOut && w.reach(target, true) != w.reach(target, false) // a symlink that is not entered

@@ -101,11 +101,23 @@ func (w *walker) entryOf(file string) string {
 	return w.followLinks(w.absolute(file), false)
 }
 
-// vacate records that the command frees these names, so that a symlink can take one, or that it fills them again.
-func (w *walker) vacate(files []string, free bool) {
+// vacate records that the command frees these names, so that a symlink can take one.
+func (w *walker) vacate(files []string) {
 	for _, file := range files {
-		if at := w.entryOf(strings.TrimSuffix(file, "/")); at != "" && (free || w.vacated[at]) {
-			w.vacated[at] = free
+		if at := w.entryOf(strings.TrimSuffix(file, "/")); at != "" {
+			w.vacated[at] = true
+		}
+	}
+}
+
+// occupy records that it makes these folders again, and those above them.
+func (w *walker) occupy(folders ...string) {
+	if len(w.vacated) == 0 {
+		return
+	}
+	for _, folder := range folders {
+		for at := w.entryOf(folder); len(at) > 1 && w.spend(len(at)/8); at = path.Dir(at) {
+			delete(w.vacated, at)
 		}
 	}
 }
@@ -125,16 +137,22 @@ func (w *walker) linkMadeBy(c *call, source string) (target string) {
 	return target
 }
 
-// addLink records a symlink that the command makes. Unless forced, one that is there stays.
+// addLink records a symlink that the command makes. Unless forced, one that is there stays. A removal
+// may not take place, so it makes way only if the old one was the safer.
 func (w *walker) addLink(file, target string, force bool) {
 	at := w.entryOf(file)
 	if at == "" || at == "/" {
 		return
 	}
-	if _, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
+	if _, err := w.readlinkNow(at); err != nil || force || w.vacated[at] && !w.leadsOut(file) {
 		w.add(at, target)
 		delete(w.vacated, at)
 	}
+}
+
+func (w *walker) leadsOut(link string) bool {
+	reached := w.reach(link, true)
+	return reached != w.reach(link, false) && !within(reached, w.project)
 }
 
 // add records a symlink or, with no target, a folder.
@@ -158,7 +176,7 @@ func (w *walker) addCopy(target, source string) {
 	if !w.canLook(target) || !w.isFolder(source) {
 		return
 	}
-	w.vacate([]string{target}, false)
+	w.occupy(target)
 	from := w.followLinks(w.absolute(source), true)
 	sources := append(w.originals(from), from)
 	for _, place := range places {

@@ -100,7 +100,7 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"cp -rL out/data new; rm -rf new/", "cp -rL out new; rm -rf new/data/", "mv out new; rm -rf new new/data new/inner/",
 			"cp -a out/up/ new; cp -a new out/new; rm -rf out/new",
 			"cp -a safe new && ln -sf /srv/shop new && rm -rf new/x", "rm -rf gen; mkdir gen; ln -s /srv/shop gen; rm -rf gen/*",
-			"rm out/data && ln -s ../gen out/data && rm -rf out/data/",
+			"rm -rf gen && mkdir -p gen/lib && ln -s /srv/shop gen && rm -rf gen/tmp",
 			"chown -R nobody sys", "chown -RL nobody safe",
 		},
 		"rm-outside-project": {
@@ -121,7 +121,7 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"mv out new && ln -sf /tmp/x new && rm -rf new/data/", "rm -rf new; cp -a out new; ln -s src new; rm -rf new/data/",
 			"rm -rf gen/ && ln -s /srv/shop gen && rm -rf gen/*", "rmdir gen && ln -sfn /srv/shop gen && rm -rf gen/*",
 			"mv gen old && ln -s /srv/shop gen && rm -rf gen/*", "unlink out/inner; ln -s /srv/shop out/inner; rm -rf out/inner/",
-			"cp -a o*/data new/ && rm -rf new/data/",
+			"test -d x && rm out/data; ln -s ../gen out/data; rm -rf out/data/", "cp -a o*/data new/ && rm -rf new/data/",
 			"mv twin new && rm -rf new/twin/", "cp -a safe new && ln -s /srv/shop new/safe && rm -rf new/safe/",
 			"cp -a safe new && ln -s /srv/shop new && rm -rf new/shop/", "cp -a de*/a new && rm -rf new/b/data/",
 			"cp -a out/. new && cp -a safe/. new && rm -rf new/data/", "cp -a safe/. . && mv out new && rm -rf new/data/",

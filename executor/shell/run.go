@@ -167,7 +167,7 @@ func (w *walker) builtin(c *call, stdin string) bool {
 	case "source", ".":
 		w.shellText(w.scriptIn(c.operand(0), stdin), stdin)
 	case "mkdir":
-		w.vacate(c.operands, false)
+		w.occupy(c.operands...)
 	case ":", "true", "false", "test", "[", "exit", "return", "sleep", "touch":
 	default:
 		return false
