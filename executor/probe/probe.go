@@ -24,7 +24,17 @@ type Answer struct {
 	Verdict Verdict
 	Detail  string // outside text: it may hold secrets
 	Took    time.Duration
+	Exit    ExitCode // of a command that failed
 }
+
+// ExitCode is how a command said no.
+type ExitCode int
+
+func (c ExitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
+// Doubtful reports whether the code may as well mean that the command went wrong. test and
+// grep say no with 1, and systemctl and init scripts with 3.
+func (c ExitCode) Doubtful() bool { return c != 0 && c != 1 && c != 3 }
 
 // Verdict tells "no" from "cannot tell", which a guard must not confuse.
 type Verdict int
@@ -34,7 +44,6 @@ const (
 	Unknown  Verdict = iota // it could not be run
 	TimedOut                // it gave no answer by its deadline
 	Failed
-	Troubled // it failed with an exit code by which tools report their own errors
 	Passed
 )
 
@@ -63,8 +72,7 @@ func (s Subject) Run(ctx context.Context, p *config.Probe) Answer {
 		answer.Verdict = Passed
 	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
 		answer.Verdict, answer.Detail = TimedOut, strings.TrimSpace("timed out after "+events.Span(answer.Took)+"\n"+detail)
-	case errors.Is(err, errTroubled):
-		answer.Verdict = Troubled
+	case errors.As(err, &answer.Exit):
 	case err != nil:
 		answer.Verdict, answer.Detail = Unknown, err.Error()
 	}
@@ -91,9 +99,7 @@ func (s Subject) Await(ctx context.Context, p *config.Probe) Answer {
 	return last
 }
 
-var errTroubled = errors.New("its exit code may mean an error")
-
-// ask returns an error only if it cannot tell, or errTroubled.
+// ask returns an error only if it cannot tell, or else an ExitCode.
 func (s Subject) ask(ctx context.Context, p *config.Probe) (passed bool, detail string, err error) {
 	switch {
 	case p.Command != nil:
@@ -164,10 +170,7 @@ func (s Subject) command(ctx context.Context, p *config.Probe) (bool, string, er
 	case result.Status.Signaled(), code == 126, code == 127: // a script's way to say that it could not run something
 		return false, "", errors.New(strings.TrimSpace(ending + "\n" + result.Output))
 	case code != 0:
-		if code != 1 && code != 3 { // how test and grep say no, and how systemctl and init scripts do
-			err = errTroubled
-		}
-		return false, strings.TrimSpace(cmp.Or(result.Output, ending) + "\n" + note), err
+		return false, strings.TrimSpace(cmp.Or(result.Output, ending) + "\n" + note), ExitCode(code)
 	case !strings.Contains(result.Output, p.Expect):
 		return false, fmt.Sprintf("the output lacks %q\n%s", p.Expect, result.Output), nil
 	}
