@@ -272,12 +272,22 @@ func (c *Condition) validate() error {
 type Guard struct {
 	Condition `yaml:",inline"`
 	Blocks    []Action `yaml:"blocks"`
+	NoOn      []Count  `yaml:"no_on,omitempty"`
+}
+
+// Doubts reports whether an exit code that would open the guard may as well mean that its command
+// went wrong. test and grep say no with 1, and systemctl and init scripts with 3.
+func (g Guard) Doubts(code int) bool {
+	return g.When != nil && !slices.Contains([]int{0, 1, 3}, code) && !slices.Contains(g.NoOn, Count(code))
 }
 
 // Covers reports whether the guard has a say in the action.
 func (g Guard) Covers(a events.Action) bool { return slices.Contains(g.Blocks, Action(a)) }
 
 func (g *Guard) validate() error {
+	if g.NoOn != nil && (g.When == nil || g.When.Command == nil) {
+		return At(errors.New("no_on is only for a guard with when and a command"), "no_on")
+	}
 	return cmp.Or(g.Condition.validate(), required(choice{"blocks", len(g.Blocks) > 0}))
 }
 

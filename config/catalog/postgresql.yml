@@ -28,6 +28,7 @@ installs:
             - --dbname=dbname=postgres connect_timeout=3 options=-cstatement_timeout=3s
             - --command=select 'error in pg_hba.conf line ' || line_number || coalesce(', ' || error, '') from pg_hba_file_rules where error is not null
           expect: error in pg_hba.conf line
+        no_on: [2] # a server that psql cannot reach may well need the restart
         blocks: [restart, reload]
       # Nor would it without its certificate, of which postgres -C says nothing.
       certificate:
@@ -43,6 +44,7 @@ installs:
               where case when applied and name in ('ssl_cert_file', 'ssl_key_file') then (pg_stat_file(setting, true)).size is null end
               and exists (select from pg_file_settings where case when applied and name = 'ssl' then setting::bool end)
           expect: ssl needs the missing file
+        no_on: [2]
         blocks: [restart]
   - program: /usr/bin/postgres
     where: /var/lib/pgsql/data

@@ -184,8 +184,8 @@ func (f Facts) guards(actions ...events.Action) (checks []events.Check) {
 		switch {
 		case !answer.Known():
 			c.Detail = strings.TrimSpace("cannot be evaluated: " + answer.Detail)
-		case answer.Exit.Doubtful() && guard.When != nil:
-			c.Detail = fmt.Sprintf("cannot be evaluated: %s\n%v may mean an error; only 1 and 3 mean no", answer.Detail, answer.Exit)
+		case guard.Doubts(int(answer.Exit)):
+			c.Detail = fmt.Sprintf("cannot be evaluated: %s\n%v may mean an error; if it means no, list it in the guard's no_on", answer.Detail, answer.Exit)
 		default:
 			c.Passed = !guard.Holds(answer.Verdict == probe.Passed)
 		}

@@ -32,10 +32,6 @@ type ExitCode int
 
 func (c ExitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
-// Doubtful reports whether the code may as well mean that the command went wrong. test and
-// grep say no with 1, and systemctl and init scripts with 3.
-func (c ExitCode) Doubtful() bool { return c != 0 && c != 1 && c != 3 }
-
 // Verdict tells "no" from "cannot tell", which a guard must not confuse.
 type Verdict int
 
