@@ -52,8 +52,11 @@ func (l *Log) tend(limit config.Log) error {
 	defer l.mu.Unlock()
 	l.limit = limit
 	live, err := l.openLive()
+	if live == nil {
+		return err
+	}
 	defer live.Close()
-	if live == nil || err != nil {
+	if err != nil {
 		return err
 	}
 	if err := l.rotate(live); err != nil {
