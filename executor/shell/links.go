@@ -137,22 +137,34 @@ func (w *walker) linkMadeBy(c *call, source string) (target string) {
 	return target
 }
 
-// addLink records a symlink that the command makes. Unless forced, one that is there stays. A removal
-// may not take place, so it makes way only if the old one was the safer.
+// addLink records a symlink that the command makes. Unless forced or removed, one that is there stays.
 func (w *walker) addLink(file, target string, force bool) {
 	at := w.entryOf(file)
 	if at == "" || at == "/" {
 		return
 	}
-	if _, err := w.readlinkNow(at); err != nil || force || w.vacated[at] && !w.leadsOut(file) {
+	if old, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
+		if old != "" && !force && w.former[at] == "" {
+			w.former[at] = old
+		}
 		w.add(at, target)
 		delete(w.vacated, at)
 	}
 }
 
-func (w *walker) leadsOut(link string) bool {
-	reached := w.reach(link, true)
-	return reached != w.reach(link, false) && !within(reached, w.project)
+// withEitherLinks runs judge as the command leaves its symlinks, and again as if it had failed to remove any.
+func (w *walker) withEitherLinks(judge func()) {
+	if judge(); len(w.former) == 0 || !w.spend(len(w.former)) {
+		return
+	}
+	swap := func() {
+		for at := range w.former {
+			w.links[at], w.former[at] = w.former[at], w.links[at]
+		}
+	}
+	swap()
+	defer swap()
+	judge()
 }
 
 // add records a symlink or, with no target, a folder.

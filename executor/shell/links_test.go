@@ -121,6 +121,7 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"mv out new && ln -sf /tmp/x new && rm -rf new/data/", "rm -rf new; cp -a out new; ln -s src new; rm -rf new/data/",
 			"rm -rf gen/ && ln -s /srv/shop gen && rm -rf gen/*", "rmdir gen && ln -sfn /srv/shop gen && rm -rf gen/*",
 			"mv gen old && ln -s /srv/shop gen && rm -rf gen/*", "unlink out/inner; ln -s /srv/shop out/inner; rm -rf out/inner/",
+			"ln -s /tmp/x new; rm new; ln -s /srv/shop new; rm -rf new/*",
 			"test -d x && rm out/data; ln -s ../gen out/data; rm -rf out/data/", "cp -a o*/data new/ && rm -rf new/data/",
 			"mv twin new && rm -rf new/twin/", "cp -a safe new && ln -s /srv/shop new/safe && rm -rf new/safe/",
 			"cp -a safe new && ln -s /srv/shop new && rm -rf new/shop/", "cp -a de*/a new && rm -rf new/b/data/",

@@ -24,11 +24,13 @@ func (w *walker) touch(act string, files []string, options ...option) {
 			continue
 		}
 		last := followsLast(act, options)
-		for _, match := range w.globbed(file, last) {
-			if reached := w.reach(match, last); reached != w.resolve(match) {
-				w.touchPath(act, reached, options)
+		w.withEitherLinks(func() {
+			for _, match := range w.globbed(file, last) {
+				if reached := w.reach(match, last); reached != w.resolve(match) {
+					w.touchPath(act, reached, options)
+				}
 			}
-		}
+		})
 	}
 }
 

@@ -28,6 +28,7 @@ type walker struct {
 	made      map[string][]entry  // what the command itself adds to them
 	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
 	vacated   map[string]bool     // the names that it has removed or moved away
+	former    map[string]string   // the targets of symlinks that had those names
 }
 
 type function struct {
@@ -46,6 +47,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		made:      map[string][]entry{},
 		copies:    map[string][]string{},
 		vacated:   map[string]bool{},
+		former:    map[string]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
