@@ -58,9 +58,9 @@ func TestTheSpareLeavesASmallDiskToTheService(t *testing.T) {
 	}
 }
 
-func TestRotationFillsTheGapThatACrashLeft(t *testing.T) {
+func TestRotationMendsTheNumbersOfItsFiles(t *testing.T) {
 	l, text := reopen(t, t.TempDir()), strings.Repeat("live\n", 2000)
-	for path, text := range map[string]string{l.rotated(3): "oldest\n", l.rotated(1): "older\n", l.path: text} {
+	for path, text := range map[string]string{l.rotated(5): "surplus\n", l.rotated(4): "surplus\n", l.rotated(3): "oldest\n", l.rotated(1): "older\n", l.path: text} {
 		must(t, write(path, os.O_APPEND, strings.NewReader(text)))
 	}
 	must(t, l.tend(config.Log{MaxSize: 8 << 10, Keep: 3}))

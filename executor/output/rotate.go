@@ -22,10 +22,11 @@ func (l *Log) rotate(live *os.File) error {
 	}
 	block, keep := int64(st.Blksize), int64(l.limit.Keep) //nolint:unconvert // it is narrower on arm64
 	size := (int64(l.limit.MaxSize) + block - 1) / block * block
-	for range keep + 1 { // a flood may never let up
-		start, end := extent(live)
-		cut := (end - 1) / block * block // whole blocks, and never all of the file
-		if end-start < int64(l.limit.MaxSize) || cut <= start {
+	start, end := extent(live)
+	for left := end - start; left >= int64(l.limit.MaxSize); { // what comes meanwhile can wait
+		start, _ = extent(live)
+		cut := (start + left - 1) / block * block // whole blocks, and never all of the file
+		if cut <= start {
 			break
 		}
 		l.spared = 0
@@ -45,6 +46,7 @@ func (l *Log) rotate(live *os.File) error {
 		if err != nil {
 			return err
 		}
+		left -= cut - start
 	}
 	return nil
 }
@@ -63,6 +65,9 @@ func (l *Log) keep(data io.Reader) error {
 
 // push makes a file the newest rotated one. It fills any gap that a crash left in their numbers.
 func (l *Log) push(path string) error {
+	for n := int(l.limit.Keep) + 1; os.Remove(l.rotated(n)) == nil; { // from before keep was lowered
+		n++
+	}
 	n := 1
 	for n < int(l.limit.Keep) && sizeOf(l.rotated(n)) > 0 {
 		n++
