@@ -28,6 +28,8 @@ func TestMistakes(t *testing.T) {
 		"prefligth: {}": `:4: services.api: unknown key "prefligth"; did you mean "preflight"?`,
 		"guards: {g: {when: {file: /x}, blocks: [restrat]}}": `:4: services.api.guards.g.blocks: unknown value "restrat"; did you mean "restart"?`,
 		"guards: {g: {when: {file: /x}}}":                    "blocks is required",
+		"guards: {g: {when: {file: /x}, no_on: [2]}}":        "only for a guard with when and a command",
+		"guards: {g: {when: {command: [x]}, no_on: [127]}}":  "could not run",
 		"guards: {g: {blocks: [stop]}}":                      "give when or unless",
 		"user: no-such-user":                                 `:4: services.api.user: there is no user "no-such-user"`,
 		"command: [again]":                                   `"command" was already given on line 3`,

@@ -288,6 +288,9 @@ func (g *Guard) validate() error {
 	if g.NoOn != nil && (g.When == nil || g.When.Command == nil) {
 		return At(errors.New("no_on is only for a guard with when and a command"), "no_on")
 	}
+	if slices.ContainsFunc(g.NoOn, func(code Count) bool { return code == 126 || code == 127 || code > 255 }) {
+		return At(errors.New("an exit code is at most 255, and 126 and 127 say that the command could not run"), "no_on")
+	}
 	return cmp.Or(g.Condition.validate(), required(choice{"blocks", len(g.Blocks) > 0}))
 }
 
