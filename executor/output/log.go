@@ -74,8 +74,7 @@ func (l *Log) openLive() (*os.File, error) {
 	}
 	was := l.file
 	if l.file, _ = live.Stat(); live == nil || was != nil && !os.SameFile(was, l.file) { // on purpose, so nothing is saved
-		l.collapsed, l.spared = l.collapsed+l.spared, 0
-		return live, l.dropSpare()
+		return live, l.startOver(l.spared)
 	}
 	if err := l.rescue(live); err != nil {
 		return live, err

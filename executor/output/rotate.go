@@ -29,15 +29,12 @@ func (l *Log) rotate(live *os.File) error {
 		if cut <= start {
 			break
 		}
-		l.spared = 0
-		err := l.dropSpare()
-		switch files := (cut - start) / size; {
-		case files > keep: // only as much is copied as will be kept
-			cut = start + (files-keep)*size
-		case files > 1:
-			cut = start + size
-			fallthrough
-		default:
+		files := (cut - start) / size
+		if files > 1 {
+			cut = start + max(1, files-keep)*size
+		}
+		err := l.startOver(0)
+		if files <= keep { // only as much is copied as will be kept
 			err = errors.Join(err, l.keep(io.NewSectionReader(live, start, cut-start)))
 		}
 		if err == nil {

@@ -96,6 +96,11 @@ func (l *Log) rescue(live *os.File) error {
 			return err
 		}
 	}
-	l.collapsed, l.spared = l.collapsed+max(l.spared, size), 0
+	return l.startOver(max(l.spared, size))
+}
+
+// startOver drops the spare of a live file that has lost so many bytes, and moves positions on past them.
+func (l *Log) startOver(lost int64) error {
+	l.collapsed, l.spared = l.collapsed+lost, 0
 	return l.dropSpare()
 }
