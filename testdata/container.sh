@@ -33,6 +33,8 @@ nspawn() {
 		--volatile=overlay --private-network --register=no --keep-unit --link-journal=no --console=pipe "$@"
 }
 
+# The file $ready has to be one that the container makes itself. What nspawn makes is
+# there too early, and is also seen through a helper process that is about to exit.
 boot() {
 	cgroup=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET)/sermo-test-$$
 	mkdir "$cgroup"
@@ -65,8 +67,8 @@ systemd)
 	boot --bind-ro="$2:/usr/local/bin" --boot -- --unit=basic.target --show-status=no
 	;;
 openrc)
-	ready=run/host/container-manager prepare='rm -r /etc/runlevels/*/*; mkdir -p /run/openrc /run/lock; touch /run/openrc/softlevel; rc-update -q -u'
-	boot --bind-ro="$2:/usr/local/bin" --as-pid2 sleep infinity
+	ready=run/booted prepare='rm -r /etc/runlevels/*/*; mkdir -p /run/openrc /run/lock; touch /run/openrc/softlevel; rc-update -q -u'
+	boot --bind-ro="$2:/usr/local/bin" --as-pid2 sh -c ': >/run/booted; exec sleep infinity'
 	;;
 nspawn) shift && nspawn "$@" ;;
 *) echo "usage: $0 build | systemd BIN | openrc BIN" >&2 && exit 64 ;;
