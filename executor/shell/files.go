@@ -238,6 +238,9 @@ func (w *walker) find(c *call) string {
 			onlyEmpty = true
 		case "-delete":
 			w.touch("file:delete", found(), recursive)
+			if w.vacate(found()); len(names) == 0 && !narrowed && !onlyEmpty {
+				w.vacate(roots)
+			}
 		case "-exec", "-execdir", "-ok", "-okdir":
 			start := i + 1
 			for i < len(expression) && expression[i] != ";" && (expression[i] != "+" || expression[i-1] != "{}") {

@@ -82,7 +82,7 @@ func (w *walker) carryLinks(c *call, source, target string, replaced, alone bool
 		}
 		force, at := c.program == "mv" || c.has("-f", "--force"), w.entryOf(target)
 		mayBecome := alone && !strings.HasSuffix(target, "/")
-		replaced := replaced || mayBecome && w.vacated[at]
+		replaced := replaced || mayBecome && w.isVacant(at)
 		inside := !replaced && (!mayBecome || w.isFolder(target))
 		if replaced || mayBecome && len(w.made[at]) == 0 && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
 			w.addLink(target, link, force)
@@ -99,27 +99,6 @@ func (w *walker) entryOf(file string) string {
 		return ""
 	}
 	return w.followLinks(w.absolute(file), false)
-}
-
-// vacate records that the command frees these names, so that a symlink can take one.
-func (w *walker) vacate(files []string) {
-	for _, file := range files {
-		if at := w.entryOf(strings.TrimSuffix(file, "/")); at != "" {
-			w.vacated[at] = true
-		}
-	}
-}
-
-// occupy records that it makes these folders again, and those above them.
-func (w *walker) occupy(folders ...string) {
-	if len(w.vacated) == 0 {
-		return
-	}
-	for _, folder := range folders {
-		for at := w.entryOf(folder); len(at) > 1 && w.spend(len(at)/8); at = path.Dir(at) {
-			delete(w.vacated, at)
-		}
-	}
 }
 
 // linkMadeBy returns the target of the symlink that ln, mv or cp makes of source, or "".
@@ -143,16 +122,16 @@ func (w *walker) addLink(file, target string, force bool) {
 	if at == "" || at == "/" {
 		return
 	}
-	if old, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
-		if old != "" && !force && w.former[at] == "" {
+	if old, err := w.readlinkNow(at); err != nil || force || w.isVacant(at) {
+		if err == nil && (old == "" || !force) && w.former[at] == "" {
 			w.former[at] = old
 		}
 		w.add(at, target)
-		delete(w.vacated, at)
+		w.occupy(file)
 	}
 }
 
-// withEitherLinks runs judge as the command leaves its symlinks, and again as if it had failed to remove any.
+// withEitherLinks runs judge as the command leaves its symlinks, and again as if it had failed to remove what was in their place.
 func (w *walker) withEitherLinks(judge func()) {
 	if judge(); len(w.former) == 0 || !w.spend(len(w.former)) {
 		return

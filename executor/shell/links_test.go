@@ -19,7 +19,7 @@ func (h linkedHost) Readlink(file string) (string, error) {
 		return "", syscall.ENOTDIR
 	case file == "/mnt/stale":
 		return "", syscall.ESTALE
-	case strings.Contains(file, "*") || words{"*/app*/new*", "*/app*/shop*"}.match(file):
+	case strings.ContainsAny(file, "*"+someName) || words{"*/app*/new*", "*/app*/shop*"}.match(file):
 		return "", fs.ErrNotExist
 	}
 	return h[file], nil
@@ -101,6 +101,9 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"cp -a out/up/ new; cp -a new out/new; rm -rf out/new",
 			"cp -a safe new && ln -sf /srv/shop new && rm -rf new/x", "rm -rf gen; mkdir gen; ln -s /srv/shop gen; rm -rf gen/*",
 			"rm -rf gen && mkdir -p gen/lib && ln -s /srv/shop gen && rm -rf gen/tmp",
+			"rm -rf *.o; ln -s /srv/shop gen; rm -rf gen/*", "rm -rf gen/*; ln -s /srv/shop gen/.a; rm -rf gen/.a/*", "rm -rf gen/*; ln -s /srv/shop gen; rm -rf gen/tmp",
+			"rm -rf g*; mkdir gen; ln -s /srv/shop gen; rm -rf gen/tmp", "find . -name '*.pyc' -delete; ln -s /srv/shop gen; rm -rf gen/tmp",
+			"rm -rf gen; mkdir -p gen/lib; ln -s /srv/shop gen/lib; rm -rf gen/lib/tmp", `d=$(mktemp -d); cp -a out "$d"; rm -rf "$d"`,
 			"chown -R nobody sys", "chown -RL nobody safe",
 		},
 		"rm-outside-project": {
@@ -125,6 +128,12 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"test -d x && rm out/data; ln -s ../gen out/data; rm -rf out/data/", "cp -a o*/data new/ && rm -rf new/data/",
 			"mv twin new && rm -rf new/twin/", "cp -a safe new && ln -s /srv/shop new/safe && rm -rf new/safe/",
 			"cp -a safe new && ln -s /srv/shop new && rm -rf new/shop/", "cp -a de*/a new && rm -rf new/b/data/",
+			"rm -rf g*; ln -s /srv/shop gen; rm -rf gen/*", "rm -rf out/*; ln -s /srv/shop out/inner; rm -rf out/inner/",
+			"rm -rf gen && mkdir gen && ln -s /srv/shop gen/lib && rm -rf gen/lib/*", "mv gen old; mkdir gen; ln -s /srv/shop gen/lib; rm -rf gen/lib/",
+			"find gen -delete; ln -s /srv/shop gen; rm -rf gen/*", "find out -type l -delete; ln -s /srv/shop out/inner; rm -rf out/inner/",
+			"mkdir gen/lib; rm -rf gen/l*; ln -s /srv/shop gen/lib; rm -rf gen/lib/", "find out -type f -delete; ln -s ../gen out; rm -rf out/data/",
+			"rm -rf new; cp -a out new; ln -s ../gen new/data; rm -rf new/data/", "rmdir out; ln -s safe out; rm -rf out/data/",
+			`d=$(mktemp -d); cp -a out "$d"; rm -rf "$d"/out/data/`, `d=$(mktemp -d); ln -s /srv/shop "$d/a"; rm -rf "$d"/a/*`,
 			"cp -a out/. new && cp -a safe/. new && rm -rf new/data/", "cp -a safe/. . && mv out new && rm -rf new/data/",
 		},
 		"rm-permissions": {"chown -RL nobody sys"},

@@ -27,8 +27,8 @@ type walker struct {
 	listed    int                 // how many entries those had
 	made      map[string][]entry  // what the command itself adds to them
 	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
-	vacated   map[string]bool     // the names that it has removed or moved away
-	former    map[string]string   // the targets of symlinks that had those names
+	removed   removals            // the names that it has removed or moved away
+	former    map[string]string   // the targets that those had, or "" for a folder, where a symlink has taken their place
 }
 
 type function struct {
@@ -46,7 +46,7 @@ func newWalker(b *Rulebook, in Input) *walker {
 		listings:  map[string][]entry{},
 		made:      map[string][]entry{},
 		copies:    map[string][]string{},
-		vacated:   map[string]bool{},
+		removed:   removals{freed: map[string]int{}, taken: map[string]int{}},
 		former:    map[string]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
