@@ -69,6 +69,37 @@ func TestRotationMendsTheNumbersOfItsFiles(t *testing.T) {
 	}
 }
 
+// A flood outgrows all the files that are kept between two tendings, and goes on during one.
+func TestAFloodLeavesAnUnbrokenEnd(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		limit := config.Log{MaxSize: 8 << 10, Keep: config.Count(1 + random.IntN(4))}
+		l := reopen(t, t.TempDir())
+		f, err := l.Open(limit)
+		must(t, err)
+		var printed strings.Builder
+		flood := func(lines int) error {
+			for range lines {
+				if _, err := fmt.Fprintf(io.MultiWriter(f, &printed), "%499d\n", printed.Len()); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		for range 10 {
+			must(t, flood(random.IntN(200)))
+			flooded, more := make(chan error), random.IntN(200)
+			go func() { flooded <- flood(more) }()
+			must(t, errors.Join(l.tend(limit), <-flooded))
+			got := kept(t, l)
+			if least := min(printed.Len(), int(limit.Keep)*int(limit.MaxSize)/2); len(got) < least || !strings.HasSuffix(printed.String(), got) {
+				t.Fatalf("seed %d: the %d bytes kept are not the last %d or more", seed, len(got), least)
+			}
+		}
+		must(t, f.Close())
+	}
+}
+
 func keptOnceAndInOrder(t *testing.T) {
 	limit := config.Log{MaxSize: 8 << 10, Keep: 100}
 	for seed := range uint64(100) {
