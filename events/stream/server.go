@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sys/unix"
 
+	"sermo/config/hostfile"
 	"sermo/events"
 	"sermo/events/stream/embedded"
 )
@@ -34,8 +35,8 @@ type session struct {
 
 // hasSpace reports whether a rebuilt stream would fit, with plenty left for the journal.
 func hasSpace(dir string) bool {
-	var st unix.Statfs_t
-	return unix.Statfs(filepath.Dir(dir), &st) != nil || st.Bavail*uint64(st.Bsize) > 16<<20 && (st.Files == 0 || st.Ffree > 64)
+	room := hostfile.RoomAt(filepath.Dir(dir))
+	return room.Bytes > 16<<20 && room.Files > 64
 }
 
 func (s *Stream) start(inMemory bool) (_ *session, err error) {

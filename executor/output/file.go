@@ -30,12 +30,6 @@ func born(f *os.File) int64 {
 	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
 }
 
-// hasRoom reports whether that many bytes are free beside f.
-func hasRoom(f *os.File, size int64) bool {
-	var st unix.Statfs_t
-	return unix.Fstatfs(int(f.Fd()), &st) != nil || int64(st.Bavail)*st.Bsize >= size
-}
-
 // sizeOf returns 0 for a file that is absent.
 func sizeOf(path string) int64 {
 	info, err := os.Stat(path)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"sermo/config/hostfile"
 	"sermo/events"
 )
 
@@ -57,7 +58,7 @@ const spareRoom = 256 << 20
 // copyToSpare adds what the spare lacks.
 func (l *Log) copyToSpare(live *os.File) error {
 	start, end := extent(live)
-	if l.spared = end; !hasRoom(live, spareRoom) {
+	if l.spared = end; hostfile.RoomAt(l.path).Bytes < spareRoom {
 		return l.dropSpare()
 	}
 	if start += sizeOf(l.spare); start >= end {

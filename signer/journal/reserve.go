@@ -2,10 +2,10 @@ package journal
 
 import (
 	"errors"
-	"math"
 
 	"golang.org/x/sys/unix"
 
+	"sermo/config/hostfile"
 	"sermo/events"
 )
 
@@ -41,13 +41,7 @@ func (j *Journal) reserve(n int) {
 }
 
 // Free returns the bytes left on the journal's disk, or the most there can be if it does not say.
-func (j *Journal) Free() int64 {
-	var st unix.Statfs_t
-	if unix.Fstatfs(int(j.lock.Fd()), &st) != nil || st.Blocks == 0 {
-		return math.MaxInt64
-	}
-	return int64(st.Bavail) * st.Bsize
-}
+func (j *Journal) Free() int64 { return hostfile.RoomAt(j.lock.Name()).Bytes }
 
 func noSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
