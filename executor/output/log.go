@@ -79,7 +79,10 @@ func (l *Log) openLive() (*os.File, error) {
 	if err := l.rescue(live); err != nil {
 		return live, err
 	}
-	return live, l.closeGap(live)
+	if hole, next, found := gap(live); found {
+		err = l.closeGap(live, hole, next)
+	}
+	return live, err
 }
 
 // End returns the position after the last byte.

@@ -86,19 +86,23 @@ func (l *Log) cutOff(live *os.File, size int64) error {
 	return punch(live, size) // only ext4 and XFS can shift a file down
 }
 
-// closeGap deals with the hole that opens when a file was shifted down, and a writer
-// that does not append goes on at its old offset. What lies before the hole goes back
-// in front of that offset, as far as its block has room, and the rest to the rotated files.
-func (l *Log) closeGap(live *os.File) error {
+// gap returns the first hole that has data on both sides. One opens when a file was
+// shifted down, and a writer that does not append goes on at its old offset.
+func gap(live *os.File) (hole, next int64, found bool) {
 	start, end := extent(live)
 	hole, err := live.Seek(start, unix.SEEK_HOLE)
 	if err != nil || hole >= end {
-		return nil //nolint:nilerr // only an empty file has no hole at its end
+		return 0, 0, false
 	}
-	next, err := live.Seek(hole, unix.SEEK_DATA)
-	if err != nil {
-		return nil //nolint:nilerr // nothing is written behind it yet
-	}
+	next, err = live.Seek(hole, unix.SEEK_DATA)
+	return hole, next, err == nil
+}
+
+// closeGap puts what lies before a hole back in front of the writer's offset, as far as
+// that block has room, and the rest in the rotated files. Its buffer is on the stack, so
+// calling it at every start would cost each waiting request 128 KiB.
+func (l *Log) closeGap(live *os.File, hole, next int64) error {
+	start, _ := extent(live)
 	l.pinned = true
 	l.mark()
 	last := max(start, hole-blockSize)
