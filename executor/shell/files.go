@@ -22,17 +22,15 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "shred":
 		w.touch("file:delete", c.operands, shredding)
 	case "rmdir", "unlink":
-		w.vacate(c.operands)
-	case "rm":
-		defer w.vacate(c.operands)
-		if c.has("-r", "-R", "--recursive") {
+		w.vacate(c.operands, false)
+	case "rm", "rimraf":
+		deep := c.program == "rimraf" || c.has("-r", "-R", "--recursive")
+		if deep {
 			w.touch("file:delete", c.operands, recursive)
 		} else {
 			w.touch("file:delete", c.operands)
 		}
-	case "rimraf":
-		w.touch("file:delete", c.operands, recursive)
-		w.vacate(c.operands)
+		w.vacate(c.operands, deep)
 	case "tee":
 		for _, file := range c.operands {
 			w.store(file, stdin, c.has("-a", "--append"))
@@ -65,7 +63,9 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "wget":
 		w.touch("file:write", c.values("-O", "--output-document"))
 	case "cp", "mv", "ln":
-		w.copy(c)
+		if w.copy(c); path.Base(c.file) == "install" && c.has("-d", "--directory") {
+			w.occupy(c.operands...)
+		}
 	case "rsync":
 		w.rsync(c)
 	case "chmod":
@@ -114,7 +114,7 @@ func (w *walker) copy(c *call) {
 	keepsOut := how != nil && c.has("-T", "--no-target-directory") || c.program == "ln" && c.has("-n", "--no-dereference")
 	if c.program == "mv" {
 		w.touch("file:move", sources)
-		defer w.vacate(sources)
+		defer w.vacate(sources, true)
 	}
 	for _, target := range targets { // which may be a folder
 		replaced := keepsOut && w.reach(target, true) != w.reach(target, false) // a symlink that is not entered
@@ -198,7 +198,7 @@ func (w *walker) find(c *call) string {
 		between = "/" + anyDepth + "/"
 	}
 	var names []string
-	narrowed, onlyEmpty := false, false
+	narrowed, onlyEmpty, kinds := false, false, "d,l" // of the kinds, only folders and symlinks matter
 	found := func() (paths []string) {
 		leaves := names
 		switch {
@@ -234,12 +234,18 @@ func (w *walker) find(c *call) string {
 			}
 		case "-regex", "-iregex", "-mtime", "-mmin", "-atime", "-ctime", "-newer", "-size", "-user", "-inum", "-xtype", "-lname":
 			narrowed = true
+		case "-type":
+			if i++; i < len(expression) {
+				kinds = expression[i]
+			}
 		case "-empty":
 			onlyEmpty = true
 		case "-delete":
 			w.touch("file:delete", found(), recursive)
-			if w.vacate(found()); len(names) == 0 && !narrowed && !onlyEmpty {
-				w.vacate(roots)
+			if len(names) == 0 && !narrowed && !onlyEmpty && !slices.Contains(expression, "-mindepth") && kinds == "d,l" {
+				w.sweep(roots, true)
+			} else if strings.ContainsAny(kinds, "dl") {
+				w.sweep(found(), strings.Contains(kinds, "d"))
 			}
 		case "-exec", "-execdir", "-ok", "-okdir":
 			start := i + 1

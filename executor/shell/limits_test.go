@@ -22,6 +22,7 @@ var longShapes = map[string][3]string{
 	"appends":  {"", "echo x >> log\n", ""},
 	"sql":      {"psql <<EOF\n", "insert into t values (1, 'a');\n", "EOF"},
 	"python":   {"python3 - <<EOF\n", "x = f(1, 'a')\n", "EOF"},
+	"relinks":  {"", "rm -f out/a; ln -s ../a out/a\n", ""},
 	"word":     {"echo ", `a"b"$c`, ""},
 }
 

@@ -37,14 +37,24 @@ func (w *walker) canLook(file string) bool {
 	return w.in.Files != nil && !w.remote && path.IsAbs(w.resolve(file))
 }
 
-// realpath is where a path leads. Of a glob's matches it takes the first that leads elsewhere.
+// realpath is where a path leads. Of several places it takes the first outside the project, or else the first.
 func (w *walker) realpath(file string) string {
-	for _, match := range w.globbed(file, true) {
-		if reached := w.reach(match, true); reached != w.resolve(match) {
-			return reached
+	var places []string
+	w.withEitherLinks(func() { places = append(places, w.elsewhere(file, true)...) })
+	if len(places) == 0 {
+		return w.resolve(file)
+	}
+	return places[max(0, slices.IndexFunc(places, func(place string) bool { return !within(place, w.project) }))]
+}
+
+// elsewhere returns where a path or its glob's matches lead, if that is not where they seem to.
+func (w *walker) elsewhere(file string, last bool) (places []string) {
+	for _, match := range w.globbed(file, last) {
+		if reached := w.reach(match, last); reached != w.resolve(match) {
+			places = append(places, reached)
 		}
 	}
-	return w.resolve(file)
+	return places
 }
 
 func (w *walker) isFolder(file string) bool { return w.isFolderBy(file, w.readlink) }
@@ -82,7 +92,10 @@ func (w *walker) carryLinks(c *call, source, target string, replaced, alone bool
 		}
 		force, at := c.program == "mv" || c.has("-f", "--force"), w.entryOf(target)
 		mayBecome := alone && !strings.HasSuffix(target, "/")
-		replaced := replaced || mayBecome && w.isVacant(at)
+		if mayBecome && !w.vacated[at] && w.mayBeSwept(at) {
+			w.allowFor(at, link)
+		}
+		replaced := replaced || mayBecome && w.vacated[at]
 		inside := !replaced && (!mayBecome || w.isFolder(target))
 		if replaced || mayBecome && len(w.made[at]) == 0 && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
 			w.addLink(target, link, force)
@@ -122,28 +135,13 @@ func (w *walker) addLink(file, target string, force bool) {
 	if at == "" || at == "/" {
 		return
 	}
-	if old, err := w.readlinkNow(at); err != nil || force || w.isVacant(at) {
-		if err == nil && (old == "" || !force) && w.former[at] == "" {
-			w.former[at] = old
+	if old, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
+		if old != "" && !force {
+			w.allowFor(at, old)
 		}
 		w.add(at, target)
-		w.occupy(file)
+		delete(w.vacated, at)
 	}
-}
-
-// withEitherLinks runs judge as the command leaves its symlinks, and again as if it had failed to remove what was in their place.
-func (w *walker) withEitherLinks(judge func()) {
-	if judge(); len(w.former) == 0 || !w.spend(len(w.former)) {
-		return
-	}
-	swap := func() {
-		for at := range w.former {
-			w.links[at], w.former[at] = w.former[at], w.links[at]
-		}
-	}
-	swap()
-	defer swap()
-	judge()
 }
 
 // add records a symlink or, with no target, a folder.

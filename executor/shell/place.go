@@ -23,12 +23,9 @@ func (w *walker) touch(act string, files []string, options ...option) {
 		if act == "file:scan" { // which harms nothing
 			continue
 		}
-		last := followsLast(act, options)
 		w.withEitherLinks(func() {
-			for _, match := range w.globbed(file, last) {
-				if reached := w.reach(match, last); reached != w.resolve(match) {
-					w.touchPath(act, reached, options)
-				}
+			for _, reached := range w.elsewhere(file, followsLast(act, options)) {
+				w.touchPath(act, reached, options)
 			}
 		})
 	}

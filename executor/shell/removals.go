@@ -6,57 +6,81 @@ import (
 	"strings"
 )
 
-// removals tell which names a command has freed, so that a symlink can take one.
-type removals struct {
-	steps        int            // removals so far
-	freed, taken map[string]int // the step at which each path was last removed, and last made
-	globs        []string       // those of the freed paths that are patterns
+// A symlink can take a name that the command has freed. A name that it gives to rm or mv is
+// taken to be free. One that it may reach by a glob, a search or a folder is judged both ways.
+
+// A sweep is a removal of what a pattern matches.
+type sweep struct {
+	pattern []string // a path's names
+	folders bool     // they go too, with all that is in them
 }
 
-// vacate records that the command removes these files, with all that is in them.
-func (w *walker) vacate(files []string) {
-	r := &w.removed
-	r.steps++
+// vacate records that the command removes these files.
+func (w *walker) vacate(files []string, folders bool) {
+	for _, at := range w.sweep(files, folders) {
+		w.vacated[at] = true
+	}
+}
+
+// sweep records that it may remove them, and returns their places.
+func (w *walker) sweep(files []string, folders bool) (places []string) {
 	for _, file := range files {
 		if at := w.entryOf(strings.TrimSuffix(file, "/")); at != "" {
-			if r.freed[at] == 0 && isGlob(at) {
-				r.globs = append(r.globs, at)
-			}
-			r.freed[at] = r.steps
+			w.sweeps, places = append(w.sweeps, sweep{strings.Split(at, "/"), folders}), append(places, at)
 		}
 	}
+	return places
 }
 
-// occupy records that it makes these files again, and the folders above them.
-func (w *walker) occupy(files ...string) {
-	if w.removed.steps == 0 {
+// occupy records that it makes these folders again, and those above them.
+func (w *walker) occupy(folders ...string) {
+	if len(w.sweeps) == 0 {
 		return
 	}
-	for _, file := range files {
-		for at := w.entryOf(file); len(at) > 1 && w.spend(len(at)/8); at = path.Dir(at) {
-			w.removed.taken[at] = w.removed.steps
+	for _, folder := range folders {
+		for at := w.entryOf(folder); len(at) > 1 && w.spend(len(at)/8); at = path.Dir(at) {
+			delete(w.vacated, at)
+			w.remade[at] = len(w.sweeps)
 		}
 	}
 }
 
-// isVacant reports whether a path without symlinks has been removed, and not made again.
-func (w *walker) isVacant(at string) bool {
-	freed := func(file string) bool { return w.removed.freed[file] > w.removed.taken[at] }
-	if len(w.originals(at)) > 0 { // a copy of its folder may have brought it back
-		return freed(at)
+// mayBeSwept reports whether a file that is there now may be gone by this point of the command.
+func (w *walker) mayBeSwept(at string) bool {
+	if at == "" || len(w.sweeps) == 0 {
+		return false
 	}
-	for dir := at; len(dir) > 1 && w.spend(len(dir)/8); dir = path.Dir(dir) {
-		if freed(dir) {
-			return true
-		}
+	link, err := w.readlinkNow(at)
+	names, since, dotglob := strings.Split(at, "/"), w.sweeps[w.remade[at]:], w.option("dotglob")
+	covers := func(pattern, name string) bool {
+		return pattern == name || isGlob(pattern) && matches(pattern, name, dotglob)
 	}
-	return slices.ContainsFunc(w.removed.globs, func(glob string) bool { return w.spend(1) && freed(glob) && w.covers(glob, at) })
-}
-
-// covers reports whether a glob matches a path, or a folder above it.
-func (w *walker) covers(glob, file string) bool {
-	patterns, names := strings.Split(glob, "/"), strings.Split(file, "/")
-	return len(patterns) <= len(names) && slices.EqualFunc(patterns, names[:len(patterns)], func(pattern, name string) bool {
-		return pattern == name || matches(pattern, name, w.option("dotglob"))
+	return err == nil && w.spend(len(since)/8) && slices.ContainsFunc(since, func(s sweep) bool {
+		n := len(s.pattern)
+		return (s.folders && n <= len(names) || link != "" && n == len(names)) && slices.EqualFunc(s.pattern, names[:n], covers)
 	})
+}
+
+// allowFor records another target that the file at this place may have.
+func (w *walker) allowFor(at, target string) {
+	if w.spend(len(w.others[at])/8) && !slices.Contains(w.others[at], target) {
+		w.others[at] = append(w.others[at], target)
+	}
+}
+
+// withEitherLinks runs judge as the command leaves its symlinks, and again with each of their other targets.
+func (w *walker) withEitherLinks(judge func()) {
+	swap := func(n int) (swapped bool) {
+		for at, targets := range w.others {
+			if n < len(targets) {
+				w.links[at], targets[n], swapped = targets[n], w.links[at], true
+			}
+		}
+		return swapped
+	}
+	judge()
+	for n := 0; w.spend(len(w.others)) && swap(n); n++ {
+		judge()
+		swap(n)
+	}
 }

@@ -27,8 +27,10 @@ type walker struct {
 	listed    int                 // how many entries those had
 	made      map[string][]entry  // what the command itself adds to them
 	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
-	removed   removals            // the names that it has removed or moved away
-	former    map[string]string   // the targets that those had, or "" for a folder, where a symlink has taken their place
+	vacated   map[string]bool     // the names that it has removed or moved away
+	sweeps    []sweep             // what may have gone besides
+	remade    map[string]int      // how many sweeps came before it last made each file
+	others    map[string][]string // the targets that a symlink may have instead, if a removal goes otherwise
 }
 
 type function struct {
@@ -46,8 +48,9 @@ func newWalker(b *Rulebook, in Input) *walker {
 		listings:  map[string][]entry{},
 		made:      map[string][]entry{},
 		copies:    map[string][]string{},
-		removed:   removals{freed: map[string]int{}, taken: map[string]int{}},
-		former:    map[string]string{},
+		vacated:   map[string]bool{},
+		remade:    map[string]int{},
+		others:    map[string][]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
