@@ -41,7 +41,7 @@ func (j *Journal) reserve(n int) {
 }
 
 // Free returns the bytes left on the journal's disk, or the most there can be if it does not say.
-func (j *Journal) Free() int64 { return hostfile.RoomAt(j.lock.Name()).Bytes }
+func (j *Journal) Free() int64 { return hostfile.RoomAt(j.Paths.Journal()).Bytes }
 
 func noSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
