@@ -18,9 +18,9 @@ func extent(f *os.File) (start, end int64) {
 	return start, end
 }
 
-// punch makes a hole of the start of a file.
-func punch(f *os.File, size int64) error {
-	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+// punch makes a hole of a stretch of a file.
+func punch(f *os.File, offset, size int64) error {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
 }
 
 // born returns when a file was made, or 0 if its file system does not say.

@@ -54,12 +54,15 @@ func (f *Folder) Tend(ctx context.Context, limit func(service string) config.Log
 	// However much services print, their files are looked at ten times a second at most.
 	pace := time.NewTimer(0)
 	defer pace.Stop()
+	failing := map[string]bool{}
 	for written, buf := f.all(), make([]byte, 256<<10); ; {
 		for name := range written {
 			if service, ok := strings.CutSuffix(name, ext); ok {
-				if err := f.Log(service).tend(limit(service)); err != nil {
+				err := f.Log(service).tend(limit(service))
+				if err != nil && !failing[service] {
 					slog.Warn("cannot rotate or copy a log", "service", service, "cause", err)
 				}
+				failing[service] = err != nil
 				f.Log(service).wake()
 			}
 		}

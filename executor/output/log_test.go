@@ -37,24 +37,32 @@ func kept(t *testing.T, l *Log) string {
 func TestWhatWasTendedIsKeptOnceAndInOrder(t *testing.T) {
 	t.Run("on disk", keptOnceAndInOrder)
 	t.Run("on tmpfs, which cannot shift a file", func(t *testing.T) {
-		t.Setenv("TMPDIR", mountTmpfs(t, "1g"))
+		t.Setenv("TMPDIR", mount(t, "tmpfs", "size=1g"))
 		keptOnceAndInOrder(t)
 	})
 }
 
-func mountTmpfs(t *testing.T, size string) string {
+func mount(t *testing.T, kind, options string) string {
 	dir, err := os.MkdirTemp("", "sermo-logs-")
 	must(t, err)
-	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
+	must(t, unix.Mount(kind, dir, kind, 0, options))
 	t.Cleanup(func() { must(t, errors.Join(unix.Unmount(dir, unix.MNT_DETACH), os.Remove(dir))) })
 	return dir
 }
 
 func TestTheSpareLeavesASmallDiskToTheService(t *testing.T) {
-	l := reopen(t, mountTmpfs(t, "8m"))
+	l := reopen(t, mount(t, "tmpfs", "size=8m"))
 	for range 7 {
 		must(t, write(l.path, os.O_APPEND, strings.NewReader(strings.Repeat("x", 1<<20))))
 		must(t, l.tend(config.Log{MaxSize: 10 << 20, Keep: 5}))
+	}
+}
+
+func TestALogThatCannotBeCutIsLeftWhole(t *testing.T) {
+	l, text := reopen(t, mount(t, "ramfs", "")), strings.Repeat("line\n", 4000)
+	must(t, write(l.path, os.O_APPEND, strings.NewReader(text)))
+	if err := l.tend(config.Log{MaxSize: 8 << 10, Keep: 3}); !errors.Is(err, unix.EOPNOTSUPP) || kept(t, l) != text {
+		t.Errorf("kept %d bytes of %d, with error %v", len(kept(t, l)), len(text), err)
 	}
 }
 

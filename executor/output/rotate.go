@@ -7,10 +7,18 @@ import (
 	"io"
 	"os"
 
+	"sermo/config"
+
 	"golang.org/x/sys/unix"
 )
 
+// Unlimited is the limit under which nothing is rotated or removed.
+var Unlimited = config.Log{MaxSize: 1 << 60, Keep: 1 << 30}
+
 func (l *Log) rotated(n int) string { return fmt.Sprint(l.path, ".", n) }
+
+// farAhead is beyond where a writer can have got to.
+const farAhead = 1 << 36
 
 // rotate moves the live file's data aside, a file at a time, while there is more than the
 // limit. It copies the start out and then cuts it off in place, which is safe against
@@ -28,6 +36,9 @@ func (l *Log) rotate(live *os.File) error {
 		cut := (start + left - 1) / block * block // whole blocks, and never all of the file
 		if cut <= start {
 			break
+		}
+		if err := punch(live, end+farAhead, block); err != nil { // found out later, it would leave a copy at each try
+			return fmt.Errorf("its file system cannot punch holes: %w", err)
 		}
 		files := (cut - start) / size
 		if files > 1 {
@@ -83,7 +94,7 @@ func (l *Log) cutOff(live *os.File, size int64) error {
 		l.collapsed += size
 		return nil
 	}
-	return punch(live, size) // only ext4 and XFS can shift a file down
+	return punch(live, 0, size) // only ext4 and XFS can shift a file down
 }
 
 // gap returns the first hole that has data on both sides. One opens when a file was
@@ -117,5 +128,5 @@ func (l *Log) closeGap(live *os.File, hole, next int64) error {
 		return err
 	}
 	l.collapsed -= next - stop
-	return errors.Join(l.dropSpare(), punch(live, hole))
+	return errors.Join(l.dropSpare(), punch(live, 0, hole))
 }

@@ -16,6 +16,7 @@ import (
 	"sermo/executor"
 	"sermo/executor/guard"
 	"sermo/executor/monitor"
+	"sermo/executor/output"
 	"sermo/executor/plan"
 	"sermo/signer/journal"
 )
@@ -183,6 +184,8 @@ func (d *daemon) tendLogs(ctx context.Context) error {
 		cfg := d.executor.Config()
 		if spec := cfg.Services[service]; spec != nil {
 			return spec.Log
+		} else if cfg.Broken[service] != nil { // its own limits are not known, and any others might delete what it keeps
+			return output.Unlimited
 		}
 		return cfg.Defaults.Log
 	})
