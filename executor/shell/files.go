@@ -63,9 +63,7 @@ func (w *walker) fileActs(c *call, stdin string) {
 	case "wget":
 		w.touch("file:write", c.values("-O", "--output-document"))
 	case "cp", "mv", "ln":
-		if w.copy(c); path.Base(c.file) == "install" && c.has("-d", "--directory") {
-			w.occupy(c.operands...)
-		}
+		w.copy(c)
 	case "rsync":
 		w.rsync(c)
 	case "chmod":

@@ -37,14 +37,9 @@ func (w *walker) canLook(file string) bool {
 	return w.in.Files != nil && !w.remote && path.IsAbs(w.resolve(file))
 }
 
-// realpath is where a path leads. Of several places it takes the first outside the project, or else the first.
+// realpath is where a path leads. Of a glob's matches it takes the first that leads elsewhere.
 func (w *walker) realpath(file string) string {
-	var places []string
-	w.withEitherLinks(func() { places = append(places, w.elsewhere(file, true)...) })
-	if len(places) == 0 {
-		return w.resolve(file)
-	}
-	return places[max(0, slices.IndexFunc(places, func(place string) bool { return !within(place, w.project) }))]
+	return append(w.elsewhere(file, true), w.resolve(file))[0]
 }
 
 // elsewhere returns where a path or its glob's matches lead, if that is not where they seem to.
@@ -92,13 +87,12 @@ func (w *walker) carryLinks(c *call, source, target string, replaced, alone bool
 		}
 		force, at := c.program == "mv" || c.has("-f", "--force"), w.entryOf(target)
 		mayBecome := alone && !strings.HasSuffix(target, "/")
-		if mayBecome && !w.vacated[at] && w.mayBeSwept(at) {
-			w.allowFor(at, link)
-		}
 		replaced := replaced || mayBecome && w.vacated[at]
 		inside := !replaced && (!mayBecome || w.isFolder(target))
 		if replaced || mayBecome && len(w.made[at]) == 0 && !w.isFolderBy(target, w.readlinkNow) { // both, if only a copy may have made it one
 			w.addLink(target, link, force)
+		} else if mayBecome && !slices.Contains([]string{".", ".."}, path.Base(target)) {
+			w.addLinkIfSwept(at, link)
 		}
 		if inside {
 			w.addLink(target+"/"+path.Base(match), link, force)
@@ -136,11 +130,13 @@ func (w *walker) addLink(file, target string, force bool) {
 		return
 	}
 	if old, err := w.readlinkNow(at); err != nil || force || w.vacated[at] {
-		if old != "" && !force {
-			w.allowFor(at, old)
+		if old != "" && !force && w.former[at] == "" {
+			w.former[at] = old
 		}
 		w.add(at, target)
 		delete(w.vacated, at)
+	} else {
+		w.addLinkIfSwept(at, target)
 	}
 }
 

@@ -45,42 +45,38 @@ func (w *walker) occupy(folders ...string) {
 	}
 }
 
-// mayBeSwept reports whether a file that is there now may be gone by this point of the command.
-func (w *walker) mayBeSwept(at string) bool {
+// addLinkIfSwept allows for a symlink in the place of a file that may be gone by this point of the command.
+func (w *walker) addLinkIfSwept(at, target string) {
 	if at == "" || len(w.sweeps) == 0 {
-		return false
+		return
 	}
-	link, err := w.readlinkNow(at)
+	old, err := w.readlinkNow(at)
 	names, since, dotglob := strings.Split(at, "/"), w.sweeps[w.remade[at]:], w.option("dotglob")
 	covers := func(pattern, name string) bool {
 		return pattern == name || isGlob(pattern) && matches(pattern, name, dotglob)
 	}
-	return err == nil && w.spend(len(since)/8) && slices.ContainsFunc(since, func(s sweep) bool {
+	if err == nil && w.spend(len(since)/8) && slices.ContainsFunc(since, func(s sweep) bool {
 		n := len(s.pattern)
-		return (s.folders && n <= len(names) || link != "" && n == len(names)) && slices.EqualFunc(s.pattern, names[:n], covers)
-	})
-}
-
-// allowFor records another target that the file at this place may have.
-func (w *walker) allowFor(at, target string) {
-	if w.spend(len(w.others[at])/8) && !slices.Contains(w.others[at], target) {
-		w.others[at] = append(w.others[at], target)
+		return (s.folders && n <= len(names) || old != "" && n == len(names)) && slices.EqualFunc(s.pattern, names[:n], covers)
+	}) {
+		w.possible[at] = target
 	}
 }
 
-// withEitherLinks runs judge as the command leaves its symlinks, and again with each of their other targets.
+// withEitherLinks runs judge as the command leaves its symlinks, then as if it had
+// failed to remove any, and then as if its sweeps had made way for all.
 func (w *walker) withEitherLinks(judge func()) {
-	swap := func(n int) (swapped bool) {
-		for at, targets := range w.others {
-			if n < len(targets) {
-				w.links[at], targets[n], swapped = targets[n], w.links[at], true
+	judge()
+	for _, others := range []map[string]string{w.former, w.possible} {
+		swap := func() {
+			for at := range others {
+				w.links[at], others[at] = others[at], w.links[at]
 			}
 		}
-		return swapped
-	}
-	judge()
-	for n := 0; w.spend(len(w.others)) && swap(n); n++ {
-		judge()
-		swap(n)
+		if len(others) > 0 && w.spend(len(others)) {
+			swap()
+			judge()
+			swap()
+		}
 	}
 }

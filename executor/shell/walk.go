@@ -28,9 +28,10 @@ type walker struct {
 	made      map[string][]entry  // what the command itself adds to them
 	copies    map[string][]string // the folders that it moves or copies with their symlinks, and where what each holds is now
 	vacated   map[string]bool     // the names that it has removed or moved away
+	former    map[string]string   // the targets of symlinks that had those names
 	sweeps    []sweep             // what may have gone besides
 	remade    map[string]int      // how many sweeps came before it last made each file
-	others    map[string][]string // the targets that a symlink may have instead, if a removal goes otherwise
+	possible  map[string]string   // the symlinks that it makes if a sweep has freed their names
 }
 
 type function struct {
@@ -50,7 +51,8 @@ func newWalker(b *Rulebook, in Input) *walker {
 		copies:    map[string][]string{},
 		vacated:   map[string]bool{},
 		remade:    map[string]int{},
-		others:    map[string][]string{},
+		former:    map[string]string{},
+		possible:  map[string]string{},
 		budget:    baseBudget + budgetPerByte*len(in.Command),
 	}
 }
