@@ -18,9 +18,19 @@ func extent(f *os.File) (start, end int64) {
 	return start, end
 }
 
-// punch makes a hole of a stretch of a file.
-func punch(f *os.File, offset, size int64) error {
-	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+// punch makes a hole of the start of a file.
+func punch(f *os.File, size int64) error {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+}
+
+// checkHoles finds out, on a scratch file, whether a file system can punch holes.
+func checkHoles(scratch string) error {
+	f, err := os.OpenFile(scratch, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return os.NewSyscallError("punching a hole", punch(f, 1))
 }
 
 // born returns when a file was made, or 0 if its file system does not say.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -58,11 +59,15 @@ func TestTheSpareLeavesASmallDiskToTheService(t *testing.T) {
 	}
 }
 
-func TestALogThatCannotBeCutIsLeftWhole(t *testing.T) {
-	l, text := reopen(t, mount(t, "ramfs", "")), strings.Repeat("line\n", 4000)
-	must(t, write(l.path, os.O_APPEND, strings.NewReader(text)))
-	if err := l.tend(config.Log{MaxSize: 8 << 10, Keep: 3}); !errors.Is(err, unix.EOPNOTSUPP) || kept(t, l) != text {
-		t.Errorf("kept %d bytes of %d, with error %v", len(kept(t, l)), len(text), err)
+// Any write to the live file would wake the daemon for another try.
+func TestALogThatCannotBeRotatedIsNotTouched(t *testing.T) {
+	for want, dir := range map[error]string{unix.EOPNOTSUPP: mount(t, "ramfs", ""), unix.ENOSPC: mount(t, "tmpfs", "size=24k")} {
+		l, text, longAgo := reopen(t, dir), strings.Repeat("line\n", 4000), time.Unix(1e9, 0)
+		must(t, write(l.path, os.O_APPEND, strings.NewReader(text)))
+		must(t, os.Chtimes(l.path, longAgo, longAgo))
+		if err := l.tend(config.Log{MaxSize: 8 << 10, Keep: 3}); !errors.Is(err, want) || kept(t, l) != text || !l.file.ModTime().Equal(longAgo) {
+			t.Errorf("want %v, got %v; kept %d bytes of %d, last written %v", want, err, len(kept(t, l)), len(text), l.file.ModTime())
+		}
 	}
 }
 

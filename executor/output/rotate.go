@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"sermo/config"
+	"sermo/config/hostfile"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,9 +17,6 @@ import (
 var Unlimited = config.Log{MaxSize: 1 << 60, Keep: 1 << 30}
 
 func (l *Log) rotated(n int) string { return fmt.Sprint(l.path, ".", n) }
-
-// farAhead is beyond where a writer can have got to.
-const farAhead = 1 << 36
 
 // rotate moves the live file's data aside, a file at a time, while there is more than the
 // limit. It copies the start out and then cuts it off in place, which is safe against
@@ -37,16 +35,13 @@ func (l *Log) rotate(live *os.File) error {
 		if cut <= start {
 			break
 		}
-		if err := punch(live, end+farAhead, block); err != nil { // found out later, it would leave a copy at each try
-			return fmt.Errorf("its file system cannot punch holes: %w", err)
-		}
 		files := (cut - start) / size
 		if files > 1 {
 			cut = start + max(1, files-keep)*size
 		}
 		err := l.startOver(0)
 		if files <= keep { // only as much is copied as will be kept
-			err = errors.Join(err, l.keep(io.NewSectionReader(live, start, cut-start)))
+			err = errors.Join(err, l.keep(live, start, cut-start))
 		}
 		if err == nil {
 			err = l.cutOff(live, cut)
@@ -59,9 +54,15 @@ func (l *Log) rotate(live *os.File) error {
 	return nil
 }
 
-// keep makes data the newest rotated file.
-func (l *Log) keep(data io.Reader) error {
-	err := write(l.rotated(0), os.O_TRUNC, data)
+// keep makes a stretch of the live file the newest rotated one, if it can then be cut off.
+func (l *Log) keep(live *os.File, offset, size int64) error {
+	if hostfile.RoomAt(l.path).RootBytes < size { // trying would fill the disk for a moment
+		return unix.ENOSPC
+	}
+	err := checkHoles(l.rotated(0))
+	if err == nil {
+		err = write(l.rotated(0), os.O_TRUNC, io.NewSectionReader(live, offset, size))
+	}
 	if err == nil {
 		err = l.push(l.rotated(0))
 	}
@@ -94,7 +95,7 @@ func (l *Log) cutOff(live *os.File, size int64) error {
 		l.collapsed += size
 		return nil
 	}
-	return punch(live, 0, size) // only ext4 and XFS can shift a file down
+	return punch(live, size) // only ext4 and XFS can shift a file down
 }
 
 // gap returns the first hole that has data on both sides. One opens when a file was
@@ -128,5 +129,5 @@ func (l *Log) closeGap(live *os.File, hole, next int64) error {
 		return err
 	}
 	l.collapsed -= next - stop
-	return errors.Join(l.dropSpare(), punch(live, 0, hole))
+	return errors.Join(l.dropSpare(), punch(live, hole))
 }
