@@ -14,7 +14,8 @@ import (
 // ledger follows each request from `requested` to its outcome.
 type ledger struct {
 	seen      idSet
-	open      map[ulid.ULID]request
+	open      map[ulid.ULID]request // out of date for the one at hand, until that is put back
+	atHand    atHand
 	names     map[string]*name
 	recovered uint64 // seq of the newest request that was closed as interrupted
 }
@@ -32,6 +33,14 @@ type request struct {
 	seq              uint64
 	service, action  *name
 	judged, approved bool
+}
+
+// atHand is the request of the last event, which most often is that of the next as well.
+type atHand struct {
+	request
+	id       ulid.ULID
+	spelling [ulid.EncodedSize]byte
+	open     bool
 }
 
 func newLedger() *ledger {
@@ -52,37 +61,55 @@ func (l *ledger) enter(h *events.Head) error {
 	if !h.Is(events.Requested) && !h.Is(events.Verdict) && !h.Is(events.Outcome) {
 		return nil
 	}
-	id, err := ulid.ParseStrict(string(h.Request))
-	if err != nil {
+	if l.takeUp(h.Request) != nil {
 		return fmt.Errorf("the %s event has no valid request id", h.Type)
 	}
-	if problem := l.step(id, h); problem != "" {
-		return fmt.Errorf("request %s %s", id, problem)
+	if problem := l.step(&l.atHand, h); problem != "" {
+		return fmt.Errorf("request %s %s", l.atHand.id, problem)
 	}
 	return nil
 }
 
-func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
+// takeUp makes the request with this id the one at hand.
+func (l *ledger) takeUp(id []byte) error {
+	r := &l.atHand
+	if r.open && string(id) == string(r.spelling[:]) {
+		return nil
+	}
+	l.putBack()
+	parsed, err := ulid.ParseStrict(string(id))
+	r.id = parsed
+	copy(r.spelling[:], id)
+	r.request, r.open = l.open[r.id]
+	return err
+}
+
+func (l *ledger) putBack() {
+	if r := &l.atHand; r.open {
+		l.open[r.id], r.open = r.request, false
+	}
+}
+
+func (l *ledger) step(r *atHand, h *events.Head) (problem string) {
 	if h.Is(events.Requested) {
-		if !l.seen.add(id) {
+		if !l.seen.add(r.id) {
 			return "was requested twice"
 		}
-		l.open[id] = request{seq: h.Seq, service: l.name(h.Service), action: l.name(h.Action)}
+		r.request, r.open = request{seq: h.Seq, service: l.name(h.Service), action: l.name(h.Action)}, true
 		return ""
 	}
-	r, open := l.open[id]
 	switch {
-	case !open && l.seen.has(id) && h.Is(events.Outcome):
+	case !r.open && l.seen.has(r.id) && h.Is(events.Outcome):
 		return "has a second outcome"
-	case !open && l.seen.has(id):
+	case !r.open && l.seen.has(r.id):
 		return "has a verdict after its outcome"
-	case !open:
+	case !r.open:
 		return "was never requested"
 	case r.service.text != string(h.Service) || r.action.text != string(h.Action):
 		return "changes its service or action on the way"
 	}
 	if r.service.served = max(r.service.served, r.seq); h.Is(events.Verdict) {
-		return l.verdict(id, r, string(h.Approved) == "true")
+		return r.verdict(string(h.Approved) == "true")
 	}
 	switch result := events.Result(h.Result); {
 	case result == "":
@@ -95,11 +122,12 @@ func (l *ledger) step(id ulid.ULID, h *events.Head) (problem string) {
 		l.recovered = max(l.recovered, r.seq)
 	}
 	r.service.acting = r.service.acting && !r.approved
-	delete(l.open, id)
+	r.open = false
+	delete(l.open, r.id)
 	return ""
 }
 
-func (l *ledger) verdict(id ulid.ULID, r request, approved bool) (problem string) {
+func (r *atHand) verdict(approved bool) (problem string) {
 	if r.judged {
 		return "has a second verdict"
 	}
@@ -107,10 +135,9 @@ func (l *ledger) verdict(id ulid.ULID, r request, approved bool) (problem string
 		if r.service.acting {
 			return fmt.Sprintf("overlaps request %s on %q, which has no outcome", r.service.actor, r.service.text)
 		}
-		r.service.acting, r.service.actor = true, id
+		r.service.acting, r.service.actor = true, r.id
 	}
 	r.judged, r.approved = true, approved
-	l.open[id] = r
 	return ""
 }
 
@@ -133,6 +160,7 @@ func (l *ledger) reopen(open []events.OpenRequest) error {
 func (l *ledger) count() uint64 { return l.seen.count }
 
 func (l *ledger) openInOrder() []ulid.ULID {
+	l.putBack()
 	return slices.SortedFunc(maps.Keys(l.open), func(a, b ulid.ULID) int { return cmp.Compare(l.open[a].seq, l.open[b].seq) })
 }
 
