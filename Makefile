@@ -45,7 +45,7 @@ supply-chain:
 	go mod tidy -diff
 	.ci/licences --ids >/dev/null
 	@if curl --silent --fail --max-time 10 --output /dev/null https://vuln.go.dev/index/db.json; then \
-		go run golang.org/x/vuln/cmd/govulncheck@v1.1.4 ./...; \
+		go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./...; \
 	else echo 'govulncheck was not run: its database cannot be reached'; test -z '$(RELEASE)'; fi
 
 # BENCH picks benchmarks by name, as in make bench BENCH=Restart.

@@ -51,6 +51,8 @@ func TestRead(t *testing.T) {
 		{plain + "eval C=/a" + start, "", "eval"},
 		{plain + `export "C=/a"` + start, "", "more than names"},
 		{plain + "command export C=/a" + start, "", "uses export"},
+		{plain + "C=/a export B=1" + start, "", "uses export"},
+		{plain + guard + start, "C=/a export B=1", "line 1 of"},
 		{plain + "C=/a &" + start, "", "value of $C"},
 		{plain + "C=/a :" + start, "", "value of $C"},
 		{plain + "source DIR/conf.d/a" + start, "C=/a", "value of $C"},

@@ -52,7 +52,7 @@ func isFollowed(node syntax.Node) bool {
 	case *syntax.CallExpr:
 		return len(n.Args) == 0 || len(n.Assigns) == 0 && isFollowedCommand(n.Args)
 	case *syntax.DeclClause:
-		return n.Variant.Value == "export"
+		return n.Variant.Value == "export" && len(n.Assigns) == 0
 	case *syntax.Assign:
 		return n.Name != nil && isOrdinary(n.Name.Value) && !n.Append && n.Index == nil && n.Array == nil
 	case *syntax.Lit:

@@ -18,7 +18,7 @@ var grammar = map[string][]string{
 	},
 	"SET": {"NAME=WORD", "NAME=WORD", "NAME=WORD NAME=WORD", "export NAME=WORD", "export NAME=WORD NAME=WORD", "export NAME", "unset NAME", ": WORD", "set -a", "set +a"},
 	"LINE": {
-		"SET", "SET # SET", "# SET \\", "SET \\\n# \\", "SET; SET", "SET\r", "SET &", "SET | :", ": | SET", "(SET)", "{ SET; }", "! SET", "SET >/dev/null", "NAME=WORD :", "NAME=WORD true",
+		"SET", "SET # SET", "# SET \\", "SET \\\n# \\", "SET; SET", "SET\r", "SET &", "SET | :", ": | SET", "(SET)", "{ SET; }", "! SET", "SET >/dev/null", "NAME=WORD :", "NAME=WORD true", "NAME=WORD export NAME=/x",
 		"[ -e DIR/more ] && SET", "[ -e DIR/none ] && SET", "false || SET", "if [ -n \"WORD\" ]; then SET; else SET; fi", `case "WORD" in /a) SET;; "WORD") SET;; esac`,
 		"[ -e DIR/more ] && return", "return", "for NAME in /a; do SET; done", "f() { SET; }; f", "eval NAME=/e", "read NAME <DIR/more", "readonly NAME=/r", "IFS=/",
 		`export "NAME=/q"`, `\export NAME=/q`, "export $(echo NAME=/s)", "command export NAME=/q", "unset -f NAME", "set -o allexport", "alias NAME=x",

@@ -218,6 +218,10 @@ func (sh *shell) setOptions(words []string, when certainty) {
 
 // declare expands all the values before it sets any, as a shell does.
 func (sh *shell) declare(clause *syntax.DeclClause, when certainty) {
+	if len(clause.Assigns) > 0 {
+		sh.fail(fmt.Errorf("it uses %s after an assignment, on which shells differ", clause.Variant.Value))
+		return
+	}
 	var values []string
 	for _, a := range clause.Args {
 		if a.Name == nil {

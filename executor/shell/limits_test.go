@@ -14,8 +14,8 @@ func fill(size int, head, unit, tail string) string {
 // longShapes are commands that may grow to any size and must still be judged in full.
 var longShapes = map[string][3]string{
 	"lines":    {"", "echo hello world\n", ""},
-	"and":      {"", "true && ", "true"},
-	"pipe":     {"", "sort | ", "sort"},
+	"and":      {"", strings.Repeat("true && ", 5000) + "true\n", ""},
+	"pipe":     {"", strings.Repeat("sort | ", 5000) + "sort\n", ""},
 	"operands": {"rm -rf", " build/a", ""},
 	"options":  {"git commit", " -v", ""},
 	"heredoc":  {"cat > notes <<EOF\n", "some text here\n", "EOF"},
@@ -43,6 +43,7 @@ func TestLimitsAsk(t *testing.T) {
 		"substitutions": fill(size, "", "$(", ""),
 		"just too deep": strings.Repeat("{ ", MaxDepth) + "ls" + strings.Repeat("; }", MaxDepth),
 		"defaults":      fill(size, "echo ", "${a:-", ""),
+		"chains":        fill(size, "", "true && ", "true"),
 		"sums":          fill(size, "echo $((", "1+", "1))"),
 		"negations":     fill(size, "[[ ", "! ", "a ]]"),
 		"wrappers":      fill(size, "", "sudo ", "ls"),
@@ -62,6 +63,15 @@ func TestLimitsAsk(t *testing.T) {
 			t.Errorf("%s: got %+v", name, findings)
 		}
 	}
+}
+
+func TestAssignmentsBeforeADeclaration(t *testing.T) {
+	expectRules(t, nil, map[string][]string{
+		"":                   {"A=1 export D=build; rm -rf $D"},
+		"git-reset-hard":     {"A=$(git reset --hard) export B=1", "f() { A=`git reset --hard` local b; }"},
+		"rm-outside-project": {"A=1 export D=/srv/shop; rm -rf $D"},
+		"rm-unknown-target":  {"D=/srv/shop; D=build export B=1; rm -rf $D"}, // Bash and sh differ on which stays
+	})
 }
 
 func TestUnknownFolders(t *testing.T) {

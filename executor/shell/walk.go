@@ -220,6 +220,9 @@ func (w *walker) command(cmd syntax.Command, stdin string) (out string) {
 			w.functions[cmd.Name.Value] = f
 		}
 	case *syntax.DeclClause:
+		for _, a := range cmd.Assigns { // which outlast the command in sh, and not in Bash
+			w.maybe(func() { w.assign(a) })
+		}
 		for _, a := range cmd.Args {
 			w.assign(a)
 		}

@@ -3,8 +3,8 @@
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const { after, before, test } = require("node:test");
-const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
-const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
+const { Client } = require("@modelcontextprotocol/client");
+const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
 
 const client = new Client({ name: "test", version: "1" });
 const sermo = (...args) => execFileSync("sermo", args, { encoding: "utf8" });

@@ -262,7 +262,11 @@ func TestRunWaitsAcrossARestartOfTheDaemon(t *testing.T) {
 		<-stopped
 		return startAPI
 	}}, lookAtAPI, goalMet)
-	<-asked
+	select {
+	case <-asked:
+	case <-time.After(hosttest.Patience):
+		t.Fatal("the model was never asked")
+	}
 	h.Kill()
 	close(stopped)
 	awaitOutput(t, h, "sermod does not answer", "cat", r.shown)

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/option"
 )
 
 // openAIChat speaks Chat Completions, which compatible servers have too.
@@ -17,7 +17,12 @@ type openAIChat struct {
 }
 
 func openOpenAI(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error) {
-	options := []option.RequestOption{option.WithBaseURL(c.base.String()), option.WithHTTPClient(client), option.WithMaxRetries(0)}
+	// For a key to loopback without TLS the SDK would use a client of its own, with none of
+	// the checks of ours. So ours is the last middleware.
+	options := []option.RequestOption{
+		option.WithBaseURL(c.base.String()), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP(),
+		option.WithMiddleware(func(r *http.Request, _ option.MiddlewareNext) (*http.Response, error) { return client.Do(r) }),
+	}
 	if c.key != "" {
 		options = append(options, option.WithAPIKey(c.key))
 	}
