@@ -246,7 +246,7 @@ func (p *profile) applyToCommand(s *Service) error {
 	case !p.runsServer(s.Command[0]): // a wrapper might take the options for a reason to start
 		return At(errors.New("this is not "+p.name+"'s own program, so the profile cannot tell how to check it; add preflight.config"), "command")
 	case p.Foreground.Check != nil:
-		check = Check{Probe: Probe{Command: slices.Concat(s.Command, p.Foreground.Check), Timeout: defaultProbeTimeout}}
+		check = Check{Command: slices.Concat(s.Command, p.Foreground.Check), Timeout: defaultProbeTimeout}
 	default:
 		check = recipe{p, check}.checkOf(s.Command)
 	}

@@ -87,8 +87,8 @@ func (s *Service) checkOfLaunch(l *Launch) Check {
 
 // impossible returns a check that fails in place of one that would read the wrong files.
 func (s *Service) impossible(usual Check, why error) Check {
-	check := Check{Optional: usual.Optional}
-	check.Impossible = fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), why)
+	impossible := fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), why)
+	check := Check{Optional: usual.Optional, Impossible: impossible}
 	return check
 }
 

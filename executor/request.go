@@ -111,7 +111,7 @@ func (t *turn) takeOperationLock(ctx context.Context, service string) error {
 	deadline, _ := ctx.Deadline()
 	owner := proc.Self()
 	return t.ops.Create(service, projector.Lock{
-		Lock:  events.Lock{Name: lock.DefaultName, TTL: time.Until(deadline), OwnerPID: owner.PID, OwnerStartTicks: owner.StartTicks},
+		Name: lock.DefaultName, TTL: time.Until(deadline), OwnerPID: owner.PID, OwnerStartTicks: owner.StartTicks,
 		Since: events.Now(), Reason: t.request.Request,
 	})
 }

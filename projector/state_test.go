@@ -51,7 +51,7 @@ func TestCooldownBackoffAndBudget(t *testing.T) {
 }
 
 func TestAClockStepChangesNoCooldownOrTTL(t *testing.T) {
-	policy, lock := config.Policy{Cooldown: config.Duration(time.Minute)}, Lock{Lock: events.Lock{TTL: time.Minute}, Since: at(0)}
+	policy, lock := config.Policy{Cooldown: config.Duration(time.Minute)}, Lock{TTL: time.Minute, Since: at(0)}
 	for _, step := range []time.Duration{-1000 * time.Hour, 1000 * time.Hour} {
 		now := at(20 * time.Second)
 		now.Time = now.Time.Add(step)

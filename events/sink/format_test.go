@@ -27,7 +27,7 @@ func hostile(t *testing.T) (all []*entry) {
 		for _, kind := range append([]events.Type{"unheard_of"}, events.Types...) {
 			line, _ := json.Marshal(&events.Event{
 				Seq: uint64(len(all) + 1), Type: kind, Message: text(), Reason: text(), Action: events.Actions[random.IntN(len(events.Actions))],
-				Actor: &events.Actor{User: "u" + text()}, Moment: events.Moment{Time: time.Unix(1.8e9, 123456789).UTC()}, Host: "web1", Version: `v1|\`,
+				Actor: &events.Actor{User: "u" + text()}, Time: time.Unix(1.8e9, 123456789).UTC(), Host: "web1", Version: `v1|\`,
 			})
 			e, err := events.Decode(line)
 			if err != nil {

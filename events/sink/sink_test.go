@@ -225,7 +225,7 @@ func TestARefusingReceiverLosesNothing(t *testing.T) {
 				return refusal
 			})
 			r.alert("one", "two")
-			r.start(config.Sink{Webhook: url + "/h00k?k=qu3ry", Filter: config.SinkFilter{MinSeverity: "info"}, Credentials: config.Credentials{TokenFile: r.secret("s3cr3t/t0k3n")}})
+			r.start(config.Sink{Webhook: url + "/h00k?k=qu3ry", Filter: config.SinkFilter{MinSeverity: "info"}, TokenFile: r.secret("s3cr3t/t0k3n")})
 			s := r.await(failing)
 			shown := slices.ContainsFunc([]string{"s3cr3t", "t0k3n", "h00k", "qu3ry", "\x1b"}, func(word string) bool { return strings.Contains(s.Problem, word) })
 			if shown || s.Delivered != 0 || !strings.Contains(s.Problem, fmt.Sprint("answered ", refusal)) {

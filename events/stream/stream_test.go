@@ -106,7 +106,7 @@ func (r *rig) block() string {
 
 // stored returns how many events a stopped stream holds, all of them readable.
 func (r *rig) stored() uint64 {
-	s := &Stream{Options: Options{Dir: r.dir, Log: r.journal}}
+	s := &Stream{Dir: r.dir, Log: r.journal}
 	s.delivered.Store(r.last())
 	var err error
 	s.session, err = s.start(false)

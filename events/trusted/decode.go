@@ -1,5 +1,5 @@
-// Package trusted decodes the lines that this daemon wrote itself, about five
-// times as fast as events.Decode. It is apart so that the thin client, and with
+// Package trusted decodes the lines that this daemon wrote itself, over
+// twice as fast as events.Decode. It is apart so that the thin client, and with
 // it the verifier, keeps to the standard library's decoder.
 package trusted
 

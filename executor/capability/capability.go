@@ -185,7 +185,7 @@ func (c *Capability) judge(ctx context.Context, host Host, args events.Args, app
 	if err != nil {
 		return nil, err
 	}
-	k := &call{Prepared: Prepared{Resolved: args}, ctx: ctx, capability: c, host: host, approved: approved}
+	k := &call{Resolved: args, ctx: ctx, capability: c, host: host, approved: approved}
 	if c.Tier == events.TierRead {
 		k.Preview.Summary = "read only; it changes nothing"
 	}

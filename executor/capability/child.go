@@ -137,7 +137,7 @@ func serve(input *bufio.Reader) (report, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	k := &call{Prepared: Prepared{Resolved: j.Args}, ctx: ctx, capability: c}
+	k := &call{Resolved: j.Args, ctx: ctx, capability: c}
 	if j.ManifestSize > 0 {
 		encoded := make([]byte, j.ManifestSize)
 		if _, err = io.ReadFull(input, encoded); err == nil {

@@ -143,7 +143,7 @@ func TestProtectedProcesses(t *testing.T) {
 	if p := killing(t, newHost(t), os.Getpid(), "/proc/self/exe").prepare(); !strings.Contains(p.Protected, "sermo itself") {
 		t.Errorf("%+v", p)
 	}
-	for _, info := range []proc.Info{{Process: events.Process{PID: 1}}, {Process: events.Process{PID: 1 << 23}, Kernel: true}} {
+	for _, info := range []proc.Info{{PID: 1}, {PID: 1 << 23, Kernel: true}} {
 		if neverSignalled(info) == "" {
 			t.Errorf("%+v may be signalled", info)
 		}

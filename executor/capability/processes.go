@@ -43,8 +43,8 @@ func readProcess(pid int, now events.Moment) (p process, ok bool) {
 	var buf [1024]byte
 	n, _ := unix.Read(fd, buf[:])
 	_, text, _ := strings.Cut(string(buf[:max(n, 0)]), "(")
-	end := strings.LastIndexByte(text, ')') // the name before it may hold anything
-	fields := strings.Fields(text[end+1:])
+	name, rest, _ := strings.CutLast(text, ")") // the name may hold anything
+	fields := strings.Fields(rest)
 	field := func(n int) int { // numbered as in proc(5)
 		value, _ := strconv.Atoi(fields[n-3])
 		return value
@@ -55,7 +55,7 @@ func readProcess(pid int, now events.Moment) (p process, ok bool) {
 	}
 	id := events.Process{PID: pid, StartTicks: uint64(field(22))}
 	return process{
-		Process: id, Parent: field(4), Name: text[:end], State: fields[0], Memory: field(24) * os.Getpagesize(),
+		Process: id, Parent: field(4), Name: name, State: fields[0], Memory: field(24) * os.Getpagesize(),
 		CPU: float64(field(14)+field(15)) / float64(time.Second/proc.Tick), Age: int64(proc.Age(id, now).Seconds()),
 	}, true
 }

@@ -47,7 +47,7 @@ func TestLinksAreFollowedInTheCallersMountsWithinALimit(t *testing.T) {
 	expect := func(command string, limit time.Duration, want ...string) {
 		t.Helper()
 		var got []string
-		for _, f := range g.judge(book, Question{Input: shell.Input{Command: command, Cwd: dir}, By: &events.Actor{PID: caller.Process.Pid}}, limit) {
+		for _, f := range g.judge(book, Question{Command: command, Cwd: dir, By: &events.Actor{PID: caller.Process.Pid}}, limit) {
 			got = append(got, f.RuleID)
 		}
 		if !slices.Equal(got, want) {

@@ -134,7 +134,7 @@ func (l Listing) Of(service string) (locks []Lock) {
 }
 
 func unreadable(name string, err error) Lock {
-	return Lock{projector.Lock{Lock: events.Lock{Name: name}}, err}
+	return Lock{projector.Lock{Name: name}, err}
 }
 
 func read(path string) (l projector.Lock, err error) {

@@ -162,7 +162,7 @@ func (d *Desk) finish(id string, result events.Result, cause error) (projector.P
 	if result != events.OK && result != events.Blocked && result != events.Interrupted {
 		result = events.Failed
 	}
-	return d.record(&events.Event{Type: events.Executed, Lineage: events.Lineage{Plan: id, Run: plan.Run}, Result: result, Message: strings.Join(story, "; ")})
+	return d.record(&events.Event{Type: events.Executed, Plan: id, Run: plan.Run, Result: result, Message: strings.Join(story, "; ")})
 }
 
 // Recover closes the plans that the last daemon left executing. None is resumed.

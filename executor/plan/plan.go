@@ -241,7 +241,7 @@ func (d *Desk) tidy() {
 	needed := map[string]bool{}
 	for _, plan := range d.All() {
 		left := plan.Left(events.Now())
-		if plan.Waiting() && left <= 0 && d.x.Record(&events.Event{Type: events.Expired, Lineage: events.Lineage{Plan: plan.ID, Run: plan.Run}}) == nil {
+		if plan.Waiting() && left <= 0 && d.x.Record(&events.Event{Type: events.Expired, Plan: plan.ID, Run: plan.Run}) == nil {
 			continue
 		}
 		if plan.Waiting() {

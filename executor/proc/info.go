@@ -74,8 +74,8 @@ func stat(pid int) (info Info, zombie bool, err error) {
 	}
 	const kernelThread = 0x00200000 // PF_KTHREAD
 	info = Info{
-		Process: events.Process{PID: pid, StartTicks: field(22)},
-		Parent:  int(field(4)), Session: int(field(6)), State: fields[0][0],
+		PID: pid, StartTicks: field(22),
+		Parent: int(field(4)), Session: int(field(6)), State: fields[0][0],
 		CPUTicks: field(14) + field(15) + field(16) + field(17), Kernel: field(9)&kernelThread != 0,
 	}
 	return info, (info.State == 'Z' || info.State == 'X') && field(20) <= 1, nil

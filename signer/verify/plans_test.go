@@ -29,8 +29,8 @@ func TestEveryStepNeedsItsSignature(t *testing.T) {
 			{Type: events.Opened, Log: &events.LogChange{Origin: "here"}},
 			{Type: events.Proposed, Lineage: of, Proposal: p},
 			{Type: events.Approved, Lineage: of, Approval: a},
-			{Type: events.Executing, Lineage: of, Moment: events.Moment{Time: time.Unix(50, 0)}},
-			{Type: events.Requested, Lineage: events.Lineage{Plan: "P", Step: 1}, Source: events.Plan, Service: "web", Action: events.Stop},
+			{Type: events.Executing, Lineage: of, Time: time.Unix(50, 0)},
+			{Type: events.Requested, Plan: "P", Step: 1, Source: events.Plan, Service: "web", Action: events.Stop},
 		}
 	}
 	type log = []*events.Event

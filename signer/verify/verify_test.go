@@ -112,7 +112,7 @@ func TestPromises(t *testing.T) {
 }
 
 func TestPlansAreChecked(t *testing.T) {
-	step := &events.Event{Type: events.Requested, Request: id("A1"), Source: events.Plan, Lineage: events.Lineage{Plan: id("P1"), Step: 1}}
+	step := &events.Event{Type: events.Requested, Request: id("A1"), Source: events.Plan, Plan: id("P1"), Step: 1}
 	_, err := newLog().commit(step).verify(t, nil)
 	expect(t, "a step of no plan", err, "line 3 (1.jsonl:3): plan "+id("P1")+" is not open")
 }

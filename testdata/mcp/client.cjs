@@ -96,6 +96,8 @@ test("bad input gets an answer that a model can act on", async () => {
     ["check_policy", { ...restart, steps: [restart] }, /either/],
     ["plan_status", { plan: "../status" }, /not a ULID/],
     ["propose_plan", { goal: "nothing", steps: [] }, /from 1 to/],
+    ["recent_events", { types: [1] }, /types\.0 must be of type string/],
+    ["investigate", { capability: "service_logs", args: [] }, /the set of arguments must be of type object/],
     ["recent_events", { limit: 100000 }, /from 1 to 200/],
   ]) {
     assert.match((await call(name, args, { fails: true })).inside, want);

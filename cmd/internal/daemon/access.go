@@ -42,7 +42,7 @@ func peer(conn *net.UnixConn) (cred *unix.Ucred, err error) {
 // say through a group, is an agent.
 func identify(cred *unix.Ucred, access config.Access) caller {
 	uid := strconv.FormatUint(uint64(cred.Uid), 10)
-	c := caller{Actor: events.Actor{UID: cred.Uid, PID: int(cred.Pid)}}
+	c := caller{UID: cred.Uid, PID: int(cred.Pid)}
 	account, err := config.User(uid).Lookup()
 	if err != nil {
 		return c

@@ -105,7 +105,7 @@ func (d *daemon) recordRun(c *call) error {
 		m.InputTokens, m.OutputTokens, m.Took = max(0, m.InputTokens), max(0, m.OutputTokens), max(0, m.Took)
 	}
 	e := &events.Event{
-		Type: body.Type, Lineage: events.Lineage{Run: body.Run, Plan: body.Plan}, Actor: &c.Actor,
+		Type: body.Type, Run: body.Run, Plan: body.Plan, Actor: &c.Actor,
 		Message: redact.Clean(body.Message), Model: body.Model, Result: body.Result,
 	}
 	if err := d.executor.Append(e); err != nil {

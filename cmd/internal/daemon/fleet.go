@@ -233,9 +233,9 @@ func (d *daemon) obey(task hub.Task, from *events.Event) (ended *events.Event, o
 	case task.DryRun:
 		return &events.Event{Result: events.OK, Message: api.DescribePlan(&plan)}, nil, nil
 	case plan.State == events.Executed:
-		return &events.Event{Lineage: events.Lineage{Plan: plan.ID}, Result: plan.Result, Message: plan.Message}, nil, nil
+		return &events.Event{Plan: plan.ID, Result: plan.Result, Message: plan.Message}, nil, nil
 	}
-	return &events.Event{Lineage: events.Lineage{Plan: plan.ID}, Result: events.OK, Message: fmt.Sprintf("plan %s is %s", plan.ID, plan.State)}, nil, nil
+	return &events.Event{Plan: plan.ID, Result: events.OK, Message: fmt.Sprintf("plan %s is %s", plan.ID, plan.State)}, nil, nil
 }
 
 // describe makes a result of the event that ended an order.

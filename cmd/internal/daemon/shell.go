@@ -5,7 +5,6 @@ import (
 
 	"sermo/cmd/internal/api"
 	"sermo/executor/guard"
-	"sermo/executor/shell"
 	"sermo/projector"
 	"sermo/signer/journal"
 )
@@ -19,8 +18,8 @@ func (d *daemon) eval(c *call) error {
 		return journal.ErrFull
 	}
 	decision, err := d.guard.Decide(guard.Question{
-		Input: shell.Input{Command: body.Command, Cwd: body.Cwd, Home: body.Home, Packs: body.Packs},
-		Hook:  body.Hook, Unlock: body.Unlock[:min(len(body.Unlock), 16)], DryRun: body.DryRun, By: &c.Actor,
+		Command: body.Command, Cwd: body.Cwd, Home: body.Home, Packs: body.Packs,
+		Hook: body.Hook, Unlock: body.Unlock[:min(len(body.Unlock), 16)], DryRun: body.DryRun, By: &c.Actor,
 		GID: c.Context().Value(peerKey{}).(*unix.Ucred).Gid,
 	})
 	if err != nil {

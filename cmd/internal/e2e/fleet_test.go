@@ -294,8 +294,10 @@ func TestFleetOrders(t *testing.T) {
 	f.ok(err)
 	head, _ := signer.ParseCheckpoint(report.Checkpoint)
 	sign := func(change func(*hub.Order)) hub.Question {
-		o := hub.Order{ID: events.NewID(), Host: "h1", Origin: head.Origin, Expires: time.Now().Add(5 * time.Minute)}
-		o.Request = &api.Request{Service: "web", Action: events.Restart}
+		o := hub.Order{
+			ID: events.NewID(), Host: "h1", Origin: head.Origin, Expires: time.Now().Add(5 * time.Minute),
+			Request: &api.Request{Service: "web", Action: events.Restart},
+		}
 		change(&o)
 		signature, err := approval.Sign(key, o.Statement())
 		f.ok(err)

@@ -85,7 +85,7 @@ func explain(err error) string {
 	if !ok {
 		return strings.TrimPrefix(err.Error(), "json: ")
 	}
-	field := cmp.Or(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], "the input")
+	field := cmp.Or(wrong.Field, "the input") // such as steps.0.capability
 	if wrong.Type.Kind() == reflect.Map {
 		field = "the set of arguments"
 	}

@@ -69,7 +69,7 @@ func someEvents(n int, text func() string) (batch []*entry) {
 }
 
 func planOf(id string, steps int, text func() string) projector.Plan {
-	p := projector.Plan{ID: id, State: events.Proposed, Proposal: events.Proposal{Goal: text()}}
+	p := projector.Plan{ID: id, State: events.Proposed, Goal: text()}
 	for range steps {
 		p.Steps = append(p.Steps, events.Step{Capability: "c", Args: events.Args{"path": text()}, Preview: events.Preview{Items: []string{text()}}})
 	}
