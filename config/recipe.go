@@ -88,8 +88,7 @@ func (s *Service) checkOfLaunch(l *Launch) Check {
 // impossible returns a check that fails in place of one that would read the wrong files.
 func (s *Service) impossible(usual Check, why error) Check {
 	impossible := fmt.Sprintf("cannot tell which configuration %s reads: %v; set preflight.config", s.starter(), why)
-	check := Check{Optional: usual.Optional, Impossible: impossible}
-	return check
+	return Check{Optional: usual.Optional, Impossible: impossible}
 }
 
 // ChecksItsUnit reports whether the service's preflight is made from its unit's files.

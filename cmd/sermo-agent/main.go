@@ -9,12 +9,13 @@ import (
 	"sermo/cmd/internal/cli"
 	"sermo/cmd/internal/fleet"
 	"sermo/cmd/internal/mcp"
+	"sermo/cmd/internal/model/sdk"
 	"sermo/cmd/internal/tui"
 )
 
 func main() {
 	os.Exit(cli.Main([]cli.Group{
-		{Title: "Agents and the terminal", Commands: []cli.Command{mcp.Command(), agent.Command(), tui.Command()}},
+		{Title: "Agents and the terminal", Commands: []cli.Command{mcp.Command(), agent.Command(sdk.Open), tui.Command(sdk.Open)}},
 		{Title: "Many hosts", Commands: fleet.Commands()},
 	}, os.Args[1:]))
 }

@@ -16,6 +16,7 @@ import (
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/model"
 	"sermo/cmd/internal/toolbox"
 	"sermo/events"
 	"sermo/projector"
@@ -23,12 +24,12 @@ import (
 )
 
 // Command returns the verb.
-func Command() cli.Command {
+func Command(open model.Opener) cli.Command {
+	setup := func(c *cli.Call) func([]string) error { return setup(c, Settings{Opener: open}) }
 	return cli.Command{Name: "run", Args: "GOAL", Summary: "have a model investigate, propose a plan and check the result", Setup: setup, Quoted: true}
 }
 
-func setup(c *cli.Call) func([]string) error {
-	var s Settings
+func setup(c *cli.Call, s Settings) func([]string) error {
 	s.Flags(c.Flags)
 	c.Flags.BoolVar(&s.DryRun, "dry-run", false, "stop at the plan")
 	key := c.Flags.String("key", "", "the approver's SSH key `FILE` (default: from ssh-agent or ~/.ssh)")

@@ -8,12 +8,14 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"sermo/cmd/internal/model"
 	"sermo/config"
 )
 
 // Settings choose the model and bound a run. A zero field takes its default.
 type Settings struct {
-	Provider, Model, BaseURL string // see model.Choose
+	Provider, Model, BaseURL string       // see model.Choose
+	Opener                   model.Opener // it has no default
 
 	MaxRounds      int // replies of the model
 	MaxCalls       int // of tools

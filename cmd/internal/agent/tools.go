@@ -62,7 +62,7 @@ func (r *run) prepare(ctx context.Context) error {
 		r.tokens.add(tool.Name + tool.Description + string(tool.Schema))
 	}
 	r.tokens.add(system.String())
-	r.chat, err = r.choice.Open(system.String(), offered)
+	r.chat, err = r.choice.Open(r.Opener, system.String(), offered)
 	return err
 }
 

@@ -1,5 +1,5 @@
-// Package model holds a conversation with a provider's model, through that
-// provider's own SDK and tool calling.
+// Package model holds a conversation with a provider's model, in that provider's own
+// tool calling.
 package model
 
 import (
@@ -50,35 +50,38 @@ type Reply struct {
 	InputTokens, OutputTokens int
 }
 
-// dialect is a conversation in one provider's own types, so that what the model
+// Dialect is a conversation in one provider's own types, so that what the model
 // sent, its reasoning included, goes back to it unchanged.
-type dialect interface {
+type Dialect interface {
 	// Tell adds a message of the user.
 	Tell(text string)
 	// Answer adds the answers to all calls of the last reply.
 	Answer([]Answer)
-	next(ctx context.Context, maxTokens int) (Reply, error)
+	// Next asks for the model's next reply, once.
+	Next(ctx context.Context, maxTokens int) (Reply, error)
 }
+
+// An Opener starts a conversation that makes all its requests with client.
+type Opener func(c *Choice, client *http.Client, system string, tools []Tool) (Dialect, error)
 
 type provider struct {
 	keyVariable, urlVariable string
 	baseURL, model           string // the defaults
-	open                     func(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error)
 }
 
 func providers() map[string]provider {
 	return map[string]provider{
-		"anthropic": {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "claude-sonnet-5-5", openAnthropic},
-		"openai":    {"OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "gpt-5.5", openOpenAI},
-		"ollama":    {open: openOllama},
+		"anthropic": {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "claude-sonnet-5-5"},
+		"openai":    {"OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "gpt-5.5"},
+		"ollama":    {},
 	}
 }
 
 // Choice is a model, and the way to it.
 type Choice struct {
 	Provider, Model string
-	base            *url.URL
-	key             string
+	Base            *url.URL
+	Key             string
 }
 
 // Choose fills in what is empty from the environment and the provider's defaults.
@@ -95,20 +98,20 @@ func Choose(name, model, baseURL string) (*Choice, error) {
 		return nil, err
 	}
 	p := providers()[name]
-	c := &Choice{Provider: name, Model: cmp.Or(model, os.Getenv("SERMO_MODEL"), p.model), key: p.key()}
+	c := &Choice{Provider: name, Model: cmp.Or(model, os.Getenv("SERMO_MODEL"), p.model), Key: p.key()}
 	if baseURL = cmp.Or(baseURL, os.Getenv(p.urlVariable), p.baseURL); baseURL == "" {
 		baseURL = envconfig.ConnectableHost().String() // from OLLAMA_HOST
 	}
 	var err error
-	switch c.base, err = url.Parse(baseURL); {
-	case err != nil || c.base.Host == "" || c.base.Scheme != "http" && c.base.Scheme != "https" || c.base.User != nil || c.base.RawQuery != "":
+	switch c.Base, err = url.Parse(baseURL); {
+	case err != nil || c.Base.Host == "" || c.Base.Scheme != "http" && c.Base.Scheme != "https" || c.Base.User != nil || c.Base.RawQuery != "":
 		return nil, errors.New("cannot use the base URL\ngive one such as http://127.0.0.1:8000/v1, with no password or query")
 	case c.Model == "":
 		return nil, fmt.Errorf("%s has no default model\ngive --model NAME, for one that supports tools", name)
-	case c.key == "" && baseURL == p.baseURL:
+	case c.Key == "" && baseURL == p.baseURL:
 		return nil, fmt.Errorf("cannot use %s without a key\nset %s", name, p.keyVariable)
-	case c.key != "" && c.base.Scheme == "http" && !config.IsLoopback(c.base.Hostname()):
-		return nil, fmt.Errorf("cannot send %s to %s unencrypted\nuse https, or unset the key", p.keyVariable, c.base.Host)
+	case c.Key != "" && c.Base.Scheme == "http" && !config.IsLoopback(c.Base.Hostname()):
+		return nil, fmt.Errorf("cannot send %s to %s unencrypted\nuse https, or unset the key", p.keyVariable, c.Base.Host)
 	}
 	return c, nil
 }
@@ -145,18 +148,18 @@ func Mask(text string) string {
 
 // Chat is a conversation with one model. It is for one goroutine.
 type Chat struct {
-	dialect
+	Dialect
 	wire   *wire
 	choice *Choice
 }
 
 // Open starts a conversation. It contacts nobody.
-func (c *Choice) Open(system string, tools []Tool) (Chat, error) {
+func (c *Choice) Open(open Opener, system string, tools []Tool) (Chat, error) {
 	w := &wire{transport: http.DefaultTransport}
-	if config.IsLoopback(c.base.Hostname()) { // the key may be in clear, so no proxy is to see it
+	if config.IsLoopback(c.Base.Hostname()) { // the key may be in clear, so no proxy is to see it
 		w.transport = &http.Transport{ForceAttemptHTTP2: true}
 	}
-	d, err := providers()[c.Provider].open(c, w.client(), system, tools)
+	d, err := open(c, w.client(), system, tools)
 	return Chat{d, w, c}, err
 }
 
@@ -165,7 +168,7 @@ func (c Chat) Next(ctx context.Context, maxTokens int, timeout time.Duration) (R
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c.wire.last = exchange{}
-	reply, err := c.next(ctx, maxTokens)
+	reply, err := c.Dialect.Next(ctx, maxTokens)
 	if err != nil || c.wire.last.status != http.StatusOK {
 		fault := c.wire.last.fault(err, timeout)
 		fault.Detail = strings.TrimSpace(fault.Detail + "\n" + c.choice.advice(c.wire.last.status))
@@ -179,19 +182,19 @@ func (c Chat) Next(ctx context.Context, maxTokens int, timeout time.Duration) (R
 func (c *Choice) advice(status int) string {
 	switch variable := providers()[c.Provider].keyVariable; {
 	case status/100 == 3:
-		return c.base.Host + " redirects, and redirects are refused; give the final address as --base-url"
+		return c.Base.Host + " redirects, and redirects are refused; give the final address as --base-url"
 	case status == http.StatusUnauthorized && variable == "":
-		return c.base.Host + " wants a key, and --provider " + c.Provider + " sends none"
+		return c.Base.Host + " wants a key, and --provider " + c.Provider + " sends none"
 	case status == http.StatusUnauthorized:
-		return c.base.Host + " wants a valid key in " + variable
+		return c.Base.Host + " wants a valid key in " + variable
 	case status == http.StatusNotFound:
-		return c.base.Host + " has no such model or path; check --model and --base-url, which usually ends in /v1 for openai and for no other"
+		return c.Base.Host + " has no such model or path; check --model and --base-url, which usually ends in /v1 for openai and for no other"
 	}
 	return ""
 }
 
-// keep reports whether a reply belongs in the conversation. Providers refuse an
+// Keep reports whether a reply belongs in the conversation. Providers refuse an
 // empty turn, and a call that has no answer.
-func (r Reply) keep() bool {
+func (r Reply) Keep() bool {
 	return !r.CutOff && !r.Refused && (strings.TrimSpace(r.Text) != "" || len(r.Calls) > 0)
 }

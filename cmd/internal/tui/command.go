@@ -19,19 +19,22 @@ import (
 
 	"sermo/cmd/internal/api"
 	"sermo/cmd/internal/cli"
+	"sermo/cmd/internal/model"
 	"sermo/config"
 )
 
 // Command returns the verb.
-func Command() cli.Command {
+func Command(open model.Opener) cli.Command {
+	setup := func(c *cli.Call) func([]string) error { return setup(c, open) }
 	return cli.Command{Name: "tui", Summary: "watch and operate the host in the terminal", Setup: setup}
 }
 
-func setup(c *cli.Call) func([]string) error {
+func setup(c *cli.Call, open model.Opener) func([]string) error {
 	s, ttl := newScreen(), config.Duration(time.Hour)
 	pubkey := c.Flags.String("pubkey", "", "verify the log with this `KEY`, a file or a literal (default: the host's own signing.pub)")
 	c.Flags.StringVar(&s.gate.approver.KeyFile, "key", "", "approve with the SSH key in `FILE` (default: an approver's key in ssh-agent or ~/.ssh)")
 	c.Duration(&ttl, "ttl", "how long an approval holds, as a `DURATION` (default 1h)")
+	s.run.settings.Opener = open
 	s.run.settings.Flags(c.Flags)
 	return func([]string) (err error) {
 		if c.JSON || !cli.IsTerminal(os.Stdin) || !cli.IsTerminal(os.Stdout) {

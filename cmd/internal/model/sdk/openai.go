@@ -1,10 +1,12 @@
-package model
+package sdk
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+
+	"sermo/cmd/internal/model"
 
 	"github.com/openai/openai-go/v4"
 	"github.com/openai/openai-go/v4/option"
@@ -16,15 +18,15 @@ type openAIChat struct {
 	request openai.ChatCompletionNewParams
 }
 
-func openOpenAI(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error) {
+func openOpenAI(c *model.Choice, client *http.Client, system string, tools []model.Tool) (model.Dialect, error) {
 	// For a key to loopback without TLS the SDK would use a client of its own, with none of
 	// the checks of ours. So ours is the last middleware.
 	options := []option.RequestOption{
-		option.WithBaseURL(c.base.String()), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP(),
+		option.WithBaseURL(c.Base.String()), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP(),
 		option.WithMiddleware(func(r *http.Request, _ option.MiddlewareNext) (*http.Response, error) { return client.Do(r) }),
 	}
-	if c.key != "" {
-		options = append(options, option.WithAPIKey(c.key))
+	if c.Key != "" {
+		options = append(options, option.WithAPIKey(c.Key))
 	}
 	chat := &openAIChat{openai.NewChatCompletionService(options...), openai.ChatCompletionNewParams{
 		Model: c.Model, Messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(system)},
@@ -43,31 +45,31 @@ func (c *openAIChat) Tell(text string) {
 	c.request.Messages = append(c.request.Messages, openai.UserMessage(text))
 }
 
-func (c *openAIChat) Answer(answers []Answer) {
+func (c *openAIChat) Answer(answers []model.Answer) {
 	for _, a := range answers {
 		c.request.Messages = append(c.request.Messages, openai.ToolMessage(a.Text, a.ID))
 	}
 }
 
-func (c *openAIChat) next(ctx context.Context, maxTokens int) (Reply, error) {
+func (c *openAIChat) Next(ctx context.Context, maxTokens int) (model.Reply, error) {
 	c.request.MaxCompletionTokens = openai.Int(int64(maxTokens))
 	completion, err := c.service.New(ctx, c.request)
 	if err != nil {
-		return Reply{}, err
+		return model.Reply{}, err
 	}
 	if completion == nil || len(completion.Choices) == 0 {
-		return Reply{}, errors.New("it has no choices")
+		return model.Reply{}, errors.New("it has no choices")
 	}
 	message, stop := completion.Choices[0].Message, completion.Choices[0].FinishReason
-	reply := Reply{
+	reply := model.Reply{
 		Text: message.Content + message.Refusal, Stop: stop,
 		CutOff: stop == "length", Refused: message.Refusal != "" || stop == "content_filter",
 		InputTokens: int(completion.Usage.PromptTokens), OutputTokens: int(completion.Usage.CompletionTokens),
 	}
 	for _, call := range message.ToolCalls {
-		reply.Calls = append(reply.Calls, Call{call.ID, call.Function.Name, json.RawMessage(call.Function.Arguments)})
+		reply.Calls = append(reply.Calls, model.Call{ID: call.ID, Name: call.Function.Name, Input: json.RawMessage(call.Function.Arguments)})
 	}
-	if reply.keep() {
+	if reply.Keep() {
 		c.request.Messages = append(c.request.Messages, message.ToParam())
 	}
 	return reply, nil

@@ -1,10 +1,12 @@
-package model
+package sdk
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+
+	"sermo/cmd/internal/model"
 
 	ollama "github.com/ollama/ollama/api"
 )
@@ -19,9 +21,9 @@ type ollamaChat struct {
 	request ollama.ChatRequest
 }
 
-func openOllama(c *Choice, client *http.Client, system string, tools []Tool) (dialect, error) {
+func openOllama(c *model.Choice, client *http.Client, system string, tools []model.Tool) (model.Dialect, error) {
 	// A conversation that outgrows the window is to fail, not to lose its goal.
-	chat := &ollamaChat{ollama.NewClient(c.base, client), ollama.ChatRequest{
+	chat := &ollamaChat{ollama.NewClient(c.Base, client), ollama.ChatRequest{
 		Model: c.Model, Stream: new(false), Truncate: new(false), Shift: new(false),
 		Messages: []ollama.Message{{Role: "system", Content: system}},
 	}}
@@ -57,13 +59,13 @@ func (c *ollamaChat) Tell(text string) {
 	c.request.Messages = append(c.request.Messages, ollama.Message{Role: "user", Content: text})
 }
 
-func (c *ollamaChat) Answer(answers []Answer) {
+func (c *ollamaChat) Answer(answers []model.Answer) {
 	for _, a := range answers {
 		c.request.Messages = append(c.request.Messages, ollama.Message{Role: "tool", Content: a.Text, ToolName: a.Name, ToolCallID: a.ID})
 	}
 }
 
-func (c *ollamaChat) next(ctx context.Context, maxTokens int) (Reply, error) {
+func (c *ollamaChat) Next(ctx context.Context, maxTokens int) (model.Reply, error) {
 	c.request.Options = map[string]any{"num_predict": maxTokens, "num_ctx": ollamaContext}
 	var response ollama.ChatResponse
 	err := c.client.Chat(ctx, &c.request, func(whole ollama.ChatResponse) error {
@@ -71,19 +73,19 @@ func (c *ollamaChat) next(ctx context.Context, maxTokens int) (Reply, error) {
 		return nil
 	})
 	if err != nil {
-		return Reply{}, err
+		return model.Reply{}, err
 	}
 	if !response.Done {
-		return Reply{}, errors.New("it is not marked as done")
+		return model.Reply{}, errors.New("it is not marked as done")
 	}
-	reply := Reply{
+	reply := model.Reply{
 		Text: response.Message.Content, Stop: response.DoneReason, CutOff: response.DoneReason == "length",
 		InputTokens: response.PromptEvalCount, OutputTokens: response.EvalCount,
 	}
 	for _, call := range response.Message.ToolCalls {
-		reply.Calls = append(reply.Calls, Call{call.ID, call.Function.Name, json.RawMessage(call.Function.Arguments.String())})
+		reply.Calls = append(reply.Calls, model.Call{ID: call.ID, Name: call.Function.Name, Input: json.RawMessage(call.Function.Arguments.String())})
 	}
-	if reply.keep() {
+	if reply.Keep() {
 		c.request.Messages = append(c.request.Messages, response.Message)
 	}
 	return reply, nil
