@@ -28,8 +28,10 @@ tools:
 	testdata/tools/install.sh
 
 # Naming only the packages that have tests spares building the rest for the race detector.
+# The tags are those of the daemon that the tests build, so that they share compiled
+# packages. Vetting is left to lint.
 test: tools
-	go test -trimpath -race -timeout 14m -parallel 4 $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+	go test -trimpath -race -tags=osusergo,netgo -vet=off -timeout 14m -parallel 4 $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 
 # With the flags of the build, so that its compiled packages serve again.
 lint: export CGO_ENABLED = 0
