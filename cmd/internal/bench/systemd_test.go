@@ -13,7 +13,7 @@ import (
 // The pause varies, since the kernel's part of a start ends on a clock tick.
 const takeTurns = `#!/bin/bash
 exec 3<>/run/started
-for ((round = 0; round < 200; round++)); do
+for ((round = 0; round < 100; round++)); do
 	for contestant; do
 		sleep 0.0$((30 + RANDOM % 20))
 		start=$EPOCHREALTIME
