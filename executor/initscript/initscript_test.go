@@ -53,6 +53,7 @@ func TestRead(t *testing.T) {
 		{plain + "command export C=/a" + start, "", "uses export"},
 		{plain + "C=/a export B=1" + start, "", "uses export"},
 		{plain + guard + start, "C=/a export B=1", "line 1 of"},
+		{plain + "cat <<E\n\\\nE\nC=/a" + start, "", "end of the heredoc"},
 		{plain + "C=/a &" + start, "", "value of $C"},
 		{plain + "C=/a :" + start, "", "value of $C"},
 		{plain + "source DIR/conf.d/a" + start, "C=/a", "value of $C"},

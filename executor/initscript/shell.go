@@ -1,7 +1,6 @@
 package initscript
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
+
+	"sermo/executor/shell/strict"
 )
 
 // unknown stands on both sides of the name of a value that cannot be worked out.
@@ -84,7 +85,7 @@ func (sh *shell) source(file string, when certainty, needed bool) {
 
 // run goes on through a file that it cannot follow, for the sake of its secrets.
 func (sh *shell) run(file string, text []byte, when certainty) {
-	parsed, err := syntax.NewParser().Parse(bytes.NewReader(text), file)
+	parsed, err := strict.Parse(syntax.NewParser(), string(text), file)
 	if err != nil {
 		sh.fail(err)
 		return

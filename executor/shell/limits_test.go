@@ -74,6 +74,18 @@ func TestAssignmentsBeforeADeclaration(t *testing.T) {
 	})
 }
 
+func TestAHeredocWithNoClearEndHidesNothing(t *testing.T) {
+	for _, head := range []string{
+		"cat <<E; [[ a ]]\nE", "cat <<E; let a=1\nE", "cat <<E\nhi\n\\\nE", "cat <<EOF\nhi\nEO\\\nF", "cat <<E\nhi\nE\\\n",
+		"cat <<$'\\x45'\nhi\nE", "cat <<-'\tE'\nhi\n\tE",
+	} {
+		if command := head + "\ngit reset --hard"; Decide(rulebook(t).Judge(exampleInput(command))) == Allow {
+			t.Errorf("%q is allowed", command)
+		}
+	}
+	expectRules(t, nil, map[string][]string{"": {"cat <<E\nE", "cat <<-E\n\thi\n\tE\n", "x=$(cat <<'E'\nhi\nE\n)", "cat <<<hi"}})
+}
+
 func TestUnknownFolders(t *testing.T) {
 	for command, want := range map[string]Effect{"rm -rf ~": Deny, "rm -rf /etc": Deny, "rm -rf *": Ask, "rm -rf dist": Allow} {
 		if got := Decide(rulebook(t).Judge(Input{Command: command})); got != want {

@@ -134,6 +134,7 @@ func TestSymlinksThatThePathDoesNotName(t *testing.T) {
 			"rm -rf g*; ln -s /srv/shop gen; rm -rf gen/*", "rm -rf out/*; ln -s /srv/shop out/inner; rm -rf out/inner/",
 			"rm -rf gen && mkdir gen && ln -s /srv/shop gen/lib && rm -rf gen/lib/*", "mv gen old; mkdir gen; ln -s /srv/shop gen/lib; rm -rf gen/lib/",
 			"find gen -delete; ln -s /srv/shop gen; rm -rf gen/*", "find out -type l -delete; ln -s /srv/shop out/inner; rm -rf out/inner/",
+			"rm -f out/i*; ln -s /srv/shop out/inner; ln -s ../gen out/inner; rm -rf out/inner/",
 			"mkdir gen/lib; rm -rf gen/l*; ln -s /srv/shop gen/lib; rm -rf gen/lib/", "find out -type f -delete; ln -s ../gen out; rm -rf out/data/",
 			"rm -rf new; cp -a out new; ln -s ../gen new/data; rm -rf new/data/",
 			"find out -type f -delete; ln -sf ../gen out/data; rm -rf out/data/*", "test -d x && rm -f out/*; ln -sf ../gen out/data; rm -rf out/data/*",

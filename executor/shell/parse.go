@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"sermo/executor/shell/strict"
 )
 
 var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
@@ -16,7 +18,7 @@ func (w *walker) parse(text string) ([]*syntax.Stmt, error) {
 		return nil, nil
 	}
 	parser, _ := parsers.Get().(*syntax.Parser)
-	file, err := parser.Parse(strings.NewReader(text), "")
+	file, err := strict.Parse(parser, text, "")
 	parsers.Put(parser)
 	if file == nil {
 		return nil, err

@@ -59,7 +59,7 @@ func (w *walker) addLinkIfSwept(at, target string) {
 		n := len(s.pattern)
 		return (s.folders && n <= len(names) || old != "" && n == len(names)) && slices.EqualFunc(s.pattern, names[:n], covers)
 	}) {
-		w.possible[at] = target
+		w.possible[at], w.remade[at] = target, len(w.sweeps)
 	}
 }
 
