@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -99,9 +100,13 @@ func badRequest(err error) error {
 func (c *call) decode(into any) error {
 	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(10 * time.Second))
 	defer func() { _ = http.NewResponseController(c.w).SetReadDeadline(time.Time{}) }()
-	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, maxBody))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, maxBody)) // first, so that the deadline is the sender's alone
+	if err == nil {
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.DisallowUnknownFields()
+		err = decoder.Decode(into)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return badRequest(fmt.Errorf("cannot read the call: %w", err))
 	}
 	return nil
