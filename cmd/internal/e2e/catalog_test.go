@@ -226,7 +226,10 @@ func TestAReloadIsOfTheCheckedFile(t *testing.T) {
 	c.Run("cp /srv/a.conf /srv/b.conf; sermo request start web; sermo request reload web")
 	c.Want(75, another, "sed -i s/a.conf/b.conf/ /etc/sermo/sermo.yml; sermo config reload; sermo request reload web")
 
-	c.Run("for s in postfix haproxy ssh; do sermo request start $s; sermo request reload $s; sermo request reload $s --dry-run; done")
+	for _, service := range []string{"postfix", "haproxy", "ssh"} {
+		c.Run("sermo request start " + service + "; sermo request reload " + service)
+		c.Await("would be approved", "sermo request reload --dry-run "+service) // haproxy goes on reloading after its job is done
+	}
 }
 
 func TestAPreflightOfADaemonThatMayNotMount(t *testing.T) {
